@@ -1,0 +1,1 @@
+"""The workspace, its settings, agent files, the registry and names."""

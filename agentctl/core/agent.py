@@ -1,0 +1,32 @@
+"""An agent's definition, wherever it came from."""
+
+import hashlib
+from typing import Literal
+
+import msgspec
+
+NAMESPACE = "orchestration:"
+
+Kind = Literal["builtin", "plugin", "permanent", "temp"]
+
+
+class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    """The resolved name: `Explore`, `superpowers:debugger`, `orchestration:sql-reviewer`."""
+    name: str
+    kind: Kind
+    description: str
+    prompt: str
+    tools: tuple[str, ...] | None = None
+    """None stands for every tool."""
+    disallowed_tools: tuple[str, ...] = ()
+    model: str | None = None
+    path: str | None = None
+    """The agent's file; None for a definition that lives only in a flow."""
+
+    @property
+    def version(self) -> str:
+        """Identifies what the agent does, whatever it is called and wherever it lives."""
+        tools = None if self.tools is None else sorted(self.tools)
+        behaviour = (self.prompt.strip(), tools, sorted(self.disallowed_tools), self.model)
+        return hashlib.sha256(msgspec.json.encode(behaviour)).hexdigest()[:12]

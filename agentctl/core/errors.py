@@ -1,0 +1,37 @@
+"""Errors that reach the user as a message and an exit code, never as a traceback."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    INVALID = 2
+    PAUSED = 3
+    INTERRUPTED = 130
+
+
+class AgentctlError(Exception):
+    """An operation failed. `message` names the cause and `hint` the fix."""
+
+    exit_code = ExitCode.FAILED
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class InvalidInput(AgentctlError):
+    """Bad usage or bad input, found before anything ran."""
+
+    exit_code = ExitCode.INVALID
+
+
+class AgentNotFound(InvalidInput):
+    def __init__(self, name: str, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.name = name

@@ -1,0 +1,79 @@
+"""What the runtime asks of a model, and what it offers one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+
+from agentctl.core.errors import AgentctlError
+
+
+class Usage(msgspec.Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """US dollars; None when the model's price is unknown."""
+
+
+class ToolResult(msgspec.Struct, frozen=True):
+    text: str
+    ok: bool = True
+
+
+class ToolDefinition(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """JSON Schema of the arguments."""
+
+
+class Toolbox(Protocol):
+    """The tools of one agent."""
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]: ...
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run a tool. A bad call, or one to a tool not on offer, gives a result that is not ok."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    system: str
+    prompt: str
+    toolbox: Toolbox
+    max_tokens: int | None = None
+    """Cap on one answer; None takes the model's default."""
+    max_turns: int
+    on_text: Callable[[str], None]
+    """Receives the answer piece by piece while it is written."""
+
+
+class Answer(msgspec.Struct, frozen=True):
+    text: str
+    usage: Usage
+
+
+class Model(Protocol):
+    async def answer(self, request: Request) -> Answer:
+        """Run the tool loop to its end. Anything short of a whole answer raises `ModelError`."""
+
+
+class ModelError(AgentctlError):
+    """A call gave no usable answer. `usage` is what it cost all the same."""
+
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        *,
+        usage: Usage | None = None,
+        partial: str = "",
+        halts: bool = False,
+    ) -> None:
+        super().__init__(message, hint)
+        self.usage = usage or Usage()
+        self.partial = partial
+        # True when every further call would fail the same way: a bad key, no quota, no server.
+        self.halts = halts

@@ -1,0 +1,27 @@
+"""Small helpers for messages."""
+
+from collections.abc import Iterable
+
+
+def nearest(word: str, candidates: Iterable[str], limit: int = 3, cutoff: int = 70) -> list[str]:
+    """The candidates that `word` may be a slip for, best first."""
+    from rapidfuzz import fuzz, process
+
+    matches = process.extract(
+        word,
+        sorted(set(candidates)),
+        scorer=fuzz.ratio,
+        processor=str.casefold,
+        limit=limit,
+        score_cutoff=cutoff,
+    )
+    return [match for match, _, _ in matches]
+
+
+def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
+    matches = nearest(word, candidates)
+    return f"Did you mean {' or '.join(map(repr, matches))}?" if matches else None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

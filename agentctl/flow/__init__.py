@@ -1,0 +1,1 @@
+"""Flow text to syntax tree to Plan, and the interpreter. Pure."""

@@ -1,0 +1,1 @@
+"""Model back ends. Importing this package loads no model library."""

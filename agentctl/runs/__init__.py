@@ -1,0 +1,1 @@
+"""A run from start to cleanup, and every change to the workspace's agents."""

@@ -1,0 +1,1 @@
+"""What agents and Bash steps can do to the machine."""

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# What a process needs to start and to download; nothing that holds a key or a user's settings.
+KEPT_VARIABLES = ("PATH", "LANG", "TMPDIR", "SSL_CERT_", "HF_HUB_", "HF_ENDPOINT", "PYTEST_")
+KEPT_SUFFIXES = ("_PROXY", "_CA_BUNDLE")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test has a scratch HOME and an environment without provider keys."""
+    for name in list(os.environ):
+        if not (name.startswith(KEPT_VARIABLES) or name.upper().endswith(KEPT_SUFFIXES)):
+            monkeypatch.delenv(name)
+    scratch = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(scratch))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
+    return scratch
