@@ -1,0 +1,1 @@
+"""One module per kind of model. Each has `connect(ref, env)`, which yields a `Connection`."""

@@ -1,0 +1,23 @@
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from anthropic import AsyncAnthropic
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+
+from agentctl.models.backends.connection import Connection, http_client
+from agentctl.models.refs import PROVIDERS
+
+ANTHROPIC = PROVIDERS["anthropic"]
+
+
+@asynccontextmanager
+async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+    url, key = ANTHROPIC.url(env), ANTHROPIC.key(env)
+    async with http_client(url) as http:
+        client = AsyncAnthropic(api_key=key, base_url=url, http_client=http, max_retries=0)
+        provider = AnthropicProvider(anthropic_client=client)
+        model = AnthropicModel(ref.partition(":")[2], provider=provider)
+        yield Connection(
+            ref=ref, model=model, url=url, key=key, key_variable=ANTHROPIC.key_variable(env)
+        )

@@ -1,0 +1,30 @@
+"""What every back end hands to the tool loop."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import httpx2
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    ref: str
+    model: Model
+    url: str
+    key: str | None = field(repr=False)
+    key_variable: str | None = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+
+def http_client(url: str, silence_seconds: float | None = SILENCE_SECONDS) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        timeout=httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS),
+        limits=httpx2.Limits(max_connections=None),  # the run limits its own concurrency
+        # A proxy could not reach our loopback, and has no business seeing what is sent there.
+        trust_env=urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"),
+    )

@@ -1,0 +1,34 @@
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.settings import ModelSettings
+
+from agentctl.models.backends.connection import Connection, http_client
+from agentctl.models.backends.openai import COMPATIBLE_SERVER, openai_client
+from agentctl.models.embedded.server import running_server
+from agentctl.models.refs import demo_name
+
+# A larger model takes its sampling from its own file.
+SETTINGS = ModelSettings(max_tokens=8192)
+
+DEMO_SETTINGS = ModelSettings(
+    max_tokens=1024,
+    temperature=0,
+    extra_body={"dry_multiplier": 0.8},
+)
+
+
+@asynccontextmanager
+async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+    # No limit on silence: a request may wait its turn behind many others.
+    async with running_server(ref, env) as server, http_client(server.url, None) as http:
+        provider = OpenAIProvider(openai_client=openai_client(server.url, server.key, http))
+        yield Connection(
+            ref=ref,
+            model=OpenAIChatModel("local", provider=provider, profile=COMPATIBLE_SERVER),
+            url=server.url,
+            key=server.key,
+            settings=DEMO_SETTINGS if demo_name(ref) else SETTINGS,
+        )

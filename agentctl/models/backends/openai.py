@@ -1,0 +1,42 @@
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import httpx2
+from openai import AsyncOpenAI
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from agentctl.models.backends.connection import Connection, http_client
+from agentctl.models.refs import PROVIDERS
+
+OPENAI = PROVIDERS["openai"]
+
+COMPATIBLE_SERVER = OpenAIModelProfile(
+    # Otherwise a stream that broke off would pass for a whole answer.
+    openai_chat_streaming_requires_finish_reason=True,
+    # A rule of OpenAI's own endpoint; another server decides for itself.
+    openai_chat_function_tools_require_reasoning_off=False,
+)
+
+
+def openai_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    # The SDK insists on a key even for a server that wants none.
+    return AsyncOpenAI(api_key=key or "none", base_url=url, http_client=http, max_retries=0)
+
+
+@asynccontextmanager
+async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+    name, url, key = ref.partition(":")[2], OPENAI.url(env), OPENAI.key(env)
+    async with http_client(url) as http:
+        provider = OpenAIProvider(openai_client=openai_client(url, key, http))
+        model: Model
+        if OPENAI.is_redirected(env):
+            model = OpenAIChatModel(name, provider=provider, profile=COMPATIBLE_SERVER)
+        else:
+            # OpenAI's current models combine reasoning and tools only on the Responses API.
+            model = OpenAIResponsesModel(name, provider=provider)
+        yield Connection(
+            ref=ref, model=model, url=url, key=key, key_variable=OPENAI.key_variable(env)
+        )

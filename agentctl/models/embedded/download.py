@@ -1,0 +1,153 @@
+"""A model on Hugging Face to one GGUF file on disk."""
+
+import io
+import logging
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from huggingface_hub import HfApi, errors
+from safetensors import SafetensorError
+from tqdm import tqdm
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.text import did_you_mean
+from agentctl.models.embedded.convert import convert, is_convertible
+from agentctl.models.embedded.weights import Progress
+from agentctl.models.refs import HubModel
+
+LISTING_SECONDS = 15
+PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
+DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
+WEIGHTS_FILE = "model.safetensors"
+USE_GGUF = "Name a GGUF build of it: local:OWNER/REPO/FILE.gguf or local:PATH.gguf."
+
+_SHARD = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+
+
+def download_gguf(model: HubModel, folder: Path, progress: Progress) -> Path:
+    hub = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
+    name = model.repo.partition("/")[2]
+
+    def download(file: str, report: Progress = progress) -> Path:
+        bar = _bar_class(partial(report, f"Downloading {name}"))
+        with _hub_errors(model, hub.endpoint):
+            return Path(hub.hf_hub_download(model.repo, file, local_dir=folder, tqdm_class=bar))
+
+    progress(f"Downloading {name}", 0, None)
+    # Unlike a download, the listing is not retried, so being offline shows at once.
+    with _hub_errors(model, hub.endpoint):
+        listing = hub.model_info(model.repo, timeout=LISTING_SECONDS).siblings or []
+    files = [entry.rfilename for entry in listing]
+    if gguf_file := _pick_gguf(model, files):
+        return download(gguf_file)
+
+    unsupported = AgentctlError(
+        f"{model} has no GGUF file, and only SmolLM2-style chat models can be converted.", USE_GGUF
+    )
+    if not {*DESCRIPTION_FILES, WEIGHTS_FILE} <= set(files):
+        raise unsupported
+    for file in DESCRIPTION_FILES:
+        download(file, lambda *_: None)
+    converted = folder / "converted.gguf"
+    try:
+        if not is_convertible(folder):
+            raise unsupported
+        download(WEIGHTS_FILE)
+        convert(folder, converted, partial(progress, f"Converting {name}"))
+    except (KeyError, ValueError, SafetensorError) as error:
+        shutil.rmtree(folder)
+        raise AgentctlError(
+            f"Cannot convert {model}: its files are damaged or of an unknown layout ({error}).",
+            f"Run again to download them afresh. {USE_GGUF}",
+        ) from error
+    return converted
+
+
+def _pick_gguf(model: HubModel, files: Sequence[str]) -> str | None:
+    builds = [file for file in files if file.lower().endswith(".gguf") and "mmproj" not in file]
+    whole = [file for file in builds if not _SHARD.search(file)]
+    if model.file in whole:
+        return model.file
+    if model.file in builds or (builds and not whole):
+        raise AgentctlError(
+            f"{model} is split into several files.",
+            "Download all the parts, then name the first one: local:PATH.gguf.",
+        )
+    if model.file:
+        raise AgentctlError(
+            f"{model.repo} has no file {model.file}.",
+            did_you_mean(model.file, whole) or "Check the name on the repository's page.",
+        )
+    preferred = [file for kind in PREFERRED_QUANTISATIONS for file in whole if kind in file.lower()]
+    if len(whole) > 1 and not preferred:
+        raise AgentctlError(
+            f"{model} has several GGUF files.", f"Name one, such as local:{model}/{whole[0]}."
+        )
+    return next(iter(preferred or whole), None)
+
+
+def _bar_class(report: Callable[[int, int | None], None]) -> Any:
+    """The hub reports progress only to a tqdm class. This one draws nothing and passes it on."""
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0
+
+        def __init__(self, **options: Any) -> None:
+            total, initial = options.get("total"), options.get("initial", 0)
+            super().__init__(total=total, initial=initial, file=io.StringIO(), disable=False)
+
+        def display(self, *_: Any, **__: Any) -> None:
+            report(int(self.n), int(self.total) if self.total else None)
+
+        def update_transfer(self, _: int) -> None:
+            """Having this method keeps the hub from opening a second bar for network bytes."""
+
+        def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+            """The second bar's speed, which is not shown either."""
+
+    return Bar
+
+
+@contextmanager
+def _hub_errors(model: HubModel, endpoint: str) -> Iterator[None]:
+    """Turns the hub's failures into ours, and keeps its log lines off the terminal."""
+
+    def failure(cause: str, hint: str) -> AgentctlError:
+        return AgentctlError(f"Cannot download {model}: {cause}.", hint)
+
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    except errors.OfflineModeIsEnabled as error:
+        raise failure("HF_HUB_OFFLINE is set", "Unset it for the first run.") from error
+    except errors.HFValidationError as error:
+        raise failure("that is not a repository's name", "Use local:OWNER/REPO.") from error
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        if status in (401, 403, 404):
+            raise failure(
+                f"it does not exist, or is not open to you (HTTP {status})",
+                "Check the name. A private or gated model needs HF_TOKEN.",
+            ) from error
+        raise failure(f"{endpoint} answered HTTP {status}", "Try again later.") from error
+    except (
+        httpx2.HTTPError,
+        errors.LocalEntryNotFoundError,
+        RuntimeError,  # from the hub's Xet transport
+        ValueError,  # a listing that is not JSON, such as a proxy's sign-in page
+    ) as error:
+        raise failure(
+            f"no usable answer from {endpoint} ({str(error).partition(chr(10))[0]})",
+            "Check the network and run again, or use a file that you have: local:PATH.gguf.",
+        ) from error
+    finally:
+        logger.setLevel(level)

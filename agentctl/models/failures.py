@@ -1,0 +1,107 @@
+"""A provider's failure as a short message with its cause and fix."""
+
+from pydantic_ai import exceptions as api
+
+from agentctl.core.model import ModelError
+from agentctl.models.backends.connection import Connection
+from agentctl.models.refs import PROVIDERS, is_embedded
+from agentctl.models.retry import LONGEST_WAIT_SECONDS, broke_off, is_transient
+
+DETAIL_CHARACTERS = 300
+# Shorter "keys" are placeholders such as `x`, and hiding those would garble the message.
+SHORTEST_KEY = 8
+
+
+def explain(error: Exception, connection: Connection) -> ModelError:
+    if isinstance(error, api.ModelConnectionError):
+        return _unreachable(error, connection)
+    ref, detail = connection.ref, _detail(error, connection)
+    status = error.status_code if isinstance(error, api.ModelHTTPError) else None
+    if isinstance(error, api.ModelQuotaExceededError):
+        return ModelError(
+            f"The quota for {ref} is used up: {detail}",
+            "Add credit with the provider, or choose another model with --model.",
+            halts=True,
+        )
+    if isinstance(error, api.ModelAuthenticationError) or status == 401:
+        return _bad_key(connection, detail)
+    if isinstance(error, api.ModelContextWindowExceededError) or "context size" in detail:
+        return ModelError(
+            f"The prompt is too long for the context of {ref}: {detail}",
+            "Give the step less input, or choose a model with a larger context.",
+        )
+    if isinstance(error, api.ModelNotFoundError) or status == 404:
+        return ModelError(
+            f"{_address(connection)} does not know the model {ref}: {detail}",
+            f"Fetch it with `ollama pull {connection.model.model_name}`."
+            if ref.startswith("ollama:")
+            else "Check the model's name and the server's address.",
+            halts=True,
+        )
+    code = f" (HTTP {status})" if status else ""
+    if isinstance(error, api.ModelAPIError) and is_transient(error):
+        if (wait := error.retry_after or 0) > LONGEST_WAIT_SECONDS:
+            return ModelError(
+                f"{ref} asks for a wait of {wait:,.0f} seconds{code}: {detail}",
+                "Run again after that, or choose another model with --model.",
+                halts=True,
+            )
+        return ModelError(
+            f"{ref} still fails after retries{code}: {detail}",
+            "Try again later, or run fewer steps at once with --max-parallel.",
+        )
+    if status:
+        return ModelError(f"{ref} rejected the request{code}: {detail}")
+    return ModelError(
+        f"{ref} gave no usable reply: {detail}",
+        f"Check that {_address(connection)} is the address of a model API.",
+    )
+
+
+def _bad_key(connection: Connection, detail: str) -> ModelError:
+    if connection.key_variable:
+        problem = f"did not accept the key in {connection.key_variable}"
+        hint = f"Set {connection.key_variable} to a key that may use this model."
+    else:
+        problem = "needs a key"
+        hint = f"Set {PROVIDERS[connection.ref.partition(':')[0]].key_variables[0]}."
+    return ModelError(f"{connection.ref} {problem}: {detail}", hint, halts=True)
+
+
+def _unreachable(error: api.ModelConnectionError, connection: Connection) -> ModelError:
+    ref, address = connection.ref, _address(connection)
+    if is_embedded(ref):
+        return ModelError(
+            f"The llama.cpp process that runs {ref} has stopped.",
+            "If memory ran out, use a smaller model or lower AGENTCTL_LOCAL_CONTEXT.",
+            halts=True,
+        )
+    if broke_off(error):
+        return ModelError(f"The connection to {address} keeps breaking off.", "Try again later.")
+    if isinstance(error, api.ModelTimeoutError) and error.phase == "read":
+        return ModelError(f"{ref} stopped answering.", f"Check the server at {address}.")
+    name = ref.partition(":")[0]
+    fix = "Start it with `ollama serve`" if name == "ollama" else "Check the network and the server"
+    return ModelError(
+        f"Cannot reach {address} for {ref}: {_detail(error.__cause__ or error, connection)}",
+        f"{fix}, or set {PROVIDERS[name].url_variable} to the right address.",
+        halts=True,
+    )
+
+
+def _address(connection: Connection) -> str:
+    """The server's URL, less any credentials in it."""
+    scheme, _, rest = connection.url.partition("://")
+    return f"{scheme}://{rest.partition('?')[0].rpartition('@')[2]}"
+
+
+def _detail(error: BaseException, connection: Connection) -> str:
+    """The server's own words, on one line. Some servers repeat the key in them."""
+    said: object = error.body if isinstance(error, api.ModelAPIError) and error.body else error
+    for field in ("error", "message"):
+        if isinstance(said, dict):
+            said = said.get(field, said)
+    text = " ".join(str(said).split())
+    if connection.key and len(connection.key) >= SHORTEST_KEY:
+        text = text.replace(connection.key, "[key]")
+    return text if len(text) <= DETAIL_CHARACTERS else f"{text[:DETAIL_CHARACTERS]}…"

@@ -1,0 +1,58 @@
+"""The models of a run, each opened when a step first needs it."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from importlib import import_module
+
+from agentctl.core.model import Model
+from agentctl.core.settings import Settings
+from agentctl.models.embedded.weights import Progress, fetch_weights
+from agentctl.models.refs import is_embedded
+
+# Each of these modules has `connect`, and imports one provider's library.
+_BACKENDS = {
+    "anthropic": "agentctl.models.backends.anthropic",
+    "google": "agentctl.models.backends.google",
+    "local": "agentctl.models.backends.local",
+    "ollama": "agentctl.models.backends.ollama",
+    "openai": "agentctl.models.backends.openai",
+}
+
+
+def fetch_model(ref: str, progress: Progress) -> None:
+    """Download and convert an embedded model's weights, unless they are on disk already."""
+    if is_embedded(ref):
+        fetch_weights(ref, progress)
+
+
+class ModelPool:
+    def __init__(self, settings: Settings, env: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._env = env
+        self._models: dict[str, asyncio.Task[Model]] = {}
+        self._resources = AsyncExitStack()
+        self._importing = asyncio.Lock()
+
+    async def get(self, ref: str) -> Model:
+        """`ref` comes from `choose_model` and has been through `fetch_model`."""
+        if ref not in self._models:
+            self._models[ref] = asyncio.create_task(self._open(ref))
+        # One caller's cancellation must not take the model from the others.
+        return await asyncio.shield(self._models[ref])
+
+    async def aclose(self) -> None:
+        opening, self._models = list(self._models.values()), {}
+        for task in opening:
+            task.cancel()
+        await asyncio.gather(*opening, return_exceptions=True)
+        await self._resources.aclose()
+
+    async def _open(self, ref: str) -> Model:
+        # The import takes seconds, in which other steps and the live view must go on.
+        async with self._importing:
+            backend = await asyncio.to_thread(import_module, _BACKENDS[ref.partition(":")[0]])
+        from agentctl.models.chat import ChatModel
+
+        connection = await self._resources.enter_async_context(backend.connect(ref, self._env))
+        return ChatModel(connection, self._settings.prices.get(ref))

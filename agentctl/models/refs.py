@@ -1,0 +1,134 @@
+"""What a model reference such as `openai:NAME` or `local:FILE.gguf` points at."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from agentctl.core.errors import InvalidInput
+
+DEMO_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
+TIERS = ("haiku", "sonnet", "opus", "fable")
+DEFAULT_TIER = "sonnet"
+
+
+class Provider(NamedTuple):
+    key_variables: tuple[str, ...]
+    url_variable: str
+    default_url: str
+    tiers: Mapping[str, str]
+
+    def key_variable(self, env: Mapping[str, str]) -> str | None:
+        """The variable that holds the key, if one does."""
+        return next((name for name in self.key_variables if env.get(name, "").strip()), None)
+
+    def key(self, env: Mapping[str, str]) -> str | None:
+        variable = self.key_variable(env)
+        return env[variable].strip() if variable else None
+
+    def url(self, env: Mapping[str, str]) -> str:
+        url = env.get(self.url_variable, "").strip().rstrip("/") or self.default_url
+        if not _is_web_address(url):
+            raise InvalidInput(
+                f"{self.url_variable} is not an http or https address.",
+                f"Give it a value like {self.default_url}, or unset it.",
+            )
+        return url
+
+    def is_redirected(self, env: Mapping[str, str]) -> bool:
+        """Whether requests go to a server other than the provider's own."""
+        return urlsplit(self.url(env)).hostname != urlsplit(self.default_url).hostname
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+# In the order in which their keys are looked for.
+PROVIDERS = {
+    "anthropic": Provider(
+        key_variables=("ANTHROPIC_API_KEY",),
+        url_variable="ANTHROPIC_BASE_URL",
+        default_url="https://api.anthropic.com",
+        tiers={
+            "haiku": "claude-haiku-5-5",
+            "sonnet": "claude-sonnet-5-5",
+            "opus": "claude-opus-5-5",
+            "fable": "claude-fable-5-2",
+        },
+    ),
+    "openai": Provider(
+        key_variables=("OPENAI_API_KEY",),
+        url_variable="OPENAI_BASE_URL",
+        default_url="https://api.openai.com/v1",
+        tiers={
+            "haiku": "gpt-6-luna",
+            "sonnet": "gpt-6.2-sol",
+            "opus": "gpt-6.3-astra",
+            "fable": "gpt-6.3-astra",
+        },
+    ),
+    "google": Provider(
+        key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        default_url="https://generativelanguage.googleapis.com",
+        tiers={
+            "haiku": "gemini-3.5-flash-lite",
+            "sonnet": "gemini-4-hydrogen",
+            "opus": "gemini-4-carbon",
+            "fable": "gemini-4-carbon",
+        },
+    ),
+    "ollama": Provider(
+        key_variables=("OLLAMA_API_KEY",),
+        url_variable="OLLAMA_BASE_URL",
+        default_url="http://localhost:11434/v1",
+        tiers={},
+    ),
+}
+
+
+class HubModel(NamedTuple):
+    """A model on Hugging Face."""
+
+    repo: str
+    file: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.repo}/{self.file}" if self.file else self.repo
+
+
+_SEGMENT = r"\w[\w.+-]*"
+_HUB_NAME = re.compile(rf"({_SEGMENT}/{_SEGMENT})(?:/((?:{_SEGMENT}/)*{_SEGMENT}\.(?i:gguf)))?")
+
+
+def is_embedded(ref: str) -> bool:
+    return ref.partition(":")[0] == "local"
+
+
+def embedded_source(ref: str) -> Path | HubModel:
+    """Where the weights of an embedded model are. A file on disk wins over a repository."""
+    name = ref.partition(":")[2] or DEMO_REPO
+    is_gguf = name.lower().endswith(".gguf")
+    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if is_gguf and path.is_file():
+        return path.absolute()
+    if (match := _HUB_NAME.fullmatch(name)) and (match[2] or not is_gguf):
+        return HubModel(match[1], match[2])
+    raise InvalidInput(
+        f"There is no model file {name}." if is_gguf else f"'{ref}' names no model.",
+        "Use local, local:PATH.gguf, local:OWNER/REPO or local:OWNER/REPO/FILE.gguf.",
+    )
+
+
+def demo_name(ref: str) -> str | None:
+    """The model's name if it is one of the SmolLM2 models too small for real work."""
+    if not is_embedded(ref):
+        return None
+    match = re.search(r"smollm2-(135|360)m", ref.partition(":")[2] or DEMO_REPO, re.IGNORECASE)
+    return f"SmolLM2-{match[1]}M" if match else None

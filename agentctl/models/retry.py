@@ -1,0 +1,37 @@
+"""The one retry policy. The SDKs' own are off, since they retry an exhausted quota too."""
+
+import random
+
+from pydantic_ai import exceptions as api
+
+ATTEMPTS = 6
+FIRST_WAIT_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 60
+
+
+def is_transient(error: Exception) -> bool:
+    if isinstance(error, api.ModelQuotaExceededError | api.ModelRequestRejectedError):
+        return False
+    if isinstance(error, api.ModelHTTPError):
+        return error.status_code == 429 or error.status_code >= 500
+    if isinstance(error, api.ModelConnectionError):
+        return broke_off(error)
+    return isinstance(
+        error, api.ModelRateLimitError | api.ModelUnavailableError | api.ModelServerError
+    )
+
+
+def broke_off(error: api.ModelConnectionError) -> bool:
+    """Whether the server was reached, and the connection was lost afterwards."""
+    return error.phase in ("read", "write") and not isinstance(error, api.ModelTimeoutError)
+
+
+def seconds_before_retry(error: Exception, attempt: int) -> float | None:
+    """How long to wait after the failure of this attempt, counted from 1. None is giving up."""
+    if attempt >= ATTEMPTS or not is_transient(error):
+        return None
+    wait = error.retry_after if isinstance(error, api.ModelAPIError) else None
+    if wait is None:
+        wait = FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1)
+    # The spread keeps parallel steps from coming back all at once.
+    return wait * random.uniform(1, 1.25) if wait <= LONGEST_WAIT_SECONDS else None
