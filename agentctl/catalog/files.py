@@ -1,0 +1,35 @@
+"""Reading a text file, with a message that names the cause when that fails."""
+
+from pathlib import Path
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import MB
+
+
+class UnreadableFile(InvalidInput):
+    def __init__(self, path: Path, reason: str, hint: str) -> None:
+        super().__init__(f"{path}: {reason}", hint)
+        self.reason = reason
+
+
+def read_text(path: Path, *, limit: int | None = None) -> str:
+    """The file's text without its BOM. Line endings stay as they are."""
+    try:
+        if limit is not None and path.stat().st_size > limit:
+            raise UnreadableFile(
+                path, f"The file is larger than the limit of {limit // MB} MB.", "Shorten it."
+            )
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableFile(
+            path,
+            f"The file is not UTF-8 text (byte 0x{error.object[error.start]:02x} on line {line}).",
+            "Save it as UTF-8.",
+        ) from None
+    except OSError as error:
+        raise UnreadableFile(
+            path,
+            f"The file cannot be read: {error.strerror}.",
+            "Check that it is there and that you may read it.",
+        ) from None

@@ -1,0 +1,193 @@
+"""`agents/registry.json`: the index of permanent agents and their usage counts."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, Self, TypedDict
+
+import msgspec
+
+from agentctl.catalog.files import UnreadableFile, read_text
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.errors import AgentctlError
+
+SCHEMA_KEY = "$schema"
+DEFAULT_SCHEMA = {
+    "description": "Index of this workspace's permanent agents and how often each was called",
+    "namespace": NAMESPACE,
+    "usage": "Write an agent's name in a flow; it resolves to 'orchestration:NAME'",
+}
+
+_CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7})", re.MULTILINE)
+_FIX = (
+    "Mend it, take the last good version with `git checkout -- agents/registry.json`, or move it "
+    "aside: the agents are in their own files, and each gets a new entry when it is next used."
+)
+
+
+class _Entry(TypedDict, total=False):
+    """No key is required, since people write entries by hand, and others are allowed."""
+
+    file: str
+    description: str | None
+    namespace: str | None
+    created: str | None
+    usageCount: Annotated[int, msgspec.Meta(ge=0)]
+    lastUsed: str | None
+
+
+class BrokenRegistry(AgentctlError):
+    def __init__(self, message: str, hint: str | None = _FIX) -> None:
+        super().__init__(message, hint)
+
+
+class Registry:
+    def __init__(self, path: Path, content: dict[str, Any]) -> None:
+        self.path = path
+        self._content = content
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """A file that is not there is an empty registry."""
+        if not os.path.lexists(path):
+            return cls(path, {SCHEMA_KEY: dict(DEFAULT_SCHEMA)})
+        try:
+            text = read_text(path)
+        except UnreadableFile as error:
+            raise BrokenRegistry(error.message, error.hint) from None
+        registry = cls(path, _parse(path, text))
+        registry._check_shapes(text)
+        return registry
+
+    @property
+    def entries(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: entry
+            for name, entry in self._content.items()
+            if isinstance(entry, dict) and not name.startswith("$")
+        }
+
+    @property
+    def other_keys(self) -> list[str]:
+        """Keys that look like agents' names but hold no entry. They are kept as they are."""
+        entries = self.entries
+        return [name for name in self._content if name not in entries and not name.startswith("$")]
+
+    def put(self, name: str, entry: dict[str, Any] | None) -> None:
+        """Set an entry, in its place if it has one. None removes it."""
+        if not isinstance(self._content.get(name, {}), dict):
+            raise BrokenRegistry(f"{self.path}: the entry {name!r} is not an object ({{...}}).")
+        if entry is None:
+            self._content.pop(name, None)
+        else:
+            self._content[name] = entry
+
+    def dump(self) -> str:
+        import jsonschema
+
+        validator = jsonschema.Draft202012Validator(_json_schema())
+        if error := jsonschema.exceptions.best_match(validator.iter_errors(self._content)):
+            place = ".".join(map(str, error.absolute_path))
+            raise AgentctlError(f"{self.path} was not written: `{place}`: {error.message}.")
+        text = json.dumps(self._content, indent=2, ensure_ascii=False)
+        # Half of a surrogate pair is valid JSON only as the escape that it was read from.
+        return text.encode(errors="backslashreplace").decode() + "\n"
+
+    def _check_shapes(self, text: str) -> None:
+        # msgspec, because listing agents should not pay for importing jsonschema.
+        checks: list[tuple[str, Any]] = [(name, _Entry) for name in self.entries]
+        if SCHEMA_KEY in self._content:
+            checks.append((SCHEMA_KEY, dict | str))
+        for name, shape in checks:
+            try:
+                msgspec.convert(self._content[name], shape)
+            except msgspec.ValidationError as error:
+                place = _place(self.path, text, _offsets_of_key(text, name)[:1])
+                raise BrokenRegistry(f"{place}: {name!r} is not valid: {error}.") from None
+
+
+def new_entry(spec: AgentSpec, file: str, created: str) -> dict[str, Any]:
+    """`file` is relative to `agents/`, and `created` is a date such as 2026-12-01."""
+    return {
+        "file": file,
+        "description": spec.description,
+        "namespace": NAMESPACE + spec.name,
+        "created": created,
+        "usageCount": 0,
+        "lastUsed": None,
+    }
+
+
+def _json_schema() -> dict[str, Any]:
+    definitions = msgspec.json.schema(_Entry)["$defs"]
+    return {
+        "type": "object",
+        "properties": {SCHEMA_KEY: {"type": ["object", "string"]}},
+        "patternProperties": {"^[^$]": {"if": {"type": "object"}, "then": definitions["_Entry"]}},
+    }
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    if marker := _CONFLICT_MARKER.search(text):
+        raise BrokenRegistry(
+            f"{_place(path, text, [marker.start()])}: the registry holds git conflict markers.",
+            "Finish the merge: keep one side, or the entries of both, and remove the markers.",
+        )
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        content: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in content:
+                offsets = _offsets_of_key(text, key)
+                place = _place(path, text, offsets[1:] if len(offsets) == 2 else [])
+                raise BrokenRegistry(
+                    f"{place}: the key {key!r} stands twice in one object.", "Keep one of the two."
+                )
+            content[key] = value
+        return content
+
+    def refuse_constant(word: str) -> NoReturn:
+        raise json.JSONDecodeError(f"{word} is not a JSON value", text, text.find(word))
+
+    try:
+        content = json.loads(
+            text, object_pairs_hook=without_repeats, parse_constant=refuse_constant
+        )
+    except json.JSONDecodeError as error:
+        raise BrokenRegistry(
+            f"{path}:{error.lineno}:{error.colno}: the registry is not valid JSON "
+            f"(line {error.lineno}, column {error.colno}: {_cause(error)})."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise BrokenRegistry(f"{path}: the registry cannot be read: {error}.") from None
+    if not isinstance(content, dict):
+        raise BrokenRegistry(f"{path}:1:1: the registry is not an object of entries by name.")
+    return content
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    """The slips of people who edit JSON by hand, which the parser names only by their effect."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after.strip():
+        return "the file ends too early" if before else "the file is empty"
+    if before.endswith(",") and after[0] in "}]":
+        return "a comma follows the last item"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if after[0] in "'“”‘’":
+        return "JSON takes only straight double quotes"
+    return error.msg
+
+
+def _offsets_of_key(text: str, key: str) -> list[int]:
+    written = re.escape(json.dumps(key, ensure_ascii=False))
+    return [match.start() for match in re.finditer(rf"{written}\s*:", text)]
+
+
+def _place(path: Path, text: str, offsets: list[int]) -> str:
+    """`FILE:LINE:COLUMN` of the first offset, or the file alone if there is none."""
+    if not offsets:
+        return str(path)
+    before = text[: offsets[0]].split("\n")
+    return f"{path}:{len(before)}:{len(before[-1]) + 1}"

@@ -1,0 +1,146 @@
+"""Settings from the environment, the workspace and the user's config folder."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import msgspec
+import platformdirs
+
+from agentctl.catalog.files import read_text
+from agentctl.catalog.names import is_usable, slug
+from agentctl.catalog.workspace import SETTINGS_FILE, Workspace
+from agentctl.core.agent import NAMESPACE
+from agentctl.core.errors import InvalidInput
+from agentctl.core.settings import Settings
+from agentctl.core.text import did_you_mean
+
+_EXAMPLES = {
+    "model": 'model = "openai:gpt-5"',
+    "max_parallel": "max_parallel = 8",
+    "max_turns": "max_turns = 50",
+    "max_tokens": "max_tokens = 4096",
+    "aliases": 'aliases.NAME = "PROVIDER:MODEL"',
+    "prices": 'prices."PROVIDER:MODEL" = {input = 3.0, output = 15.0}',
+    "plugins": 'plugins.NAME = "DIR"',
+}
+
+
+def load_settings(workspace: Workspace, env: Mapping[str, str]) -> Settings:
+    """`AGENTCTL_*` variables over the workspace's file over the user's; tables merge by key."""
+    user_dir = platformdirs.user_config_path("agentctl")
+    paths = (user_dir / "config.toml", user_dir / SETTINGS_FILE, workspace.settings_path)
+    layers = [
+        _SettingsFile(path, read_text(path)).values() for path in paths if os.path.lexists(path)
+    ]
+    merged: dict[str, Any] = {}
+    for layer in (*layers, _from_environment(env)):
+        for key, value in layer.items():
+            merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
+    return Settings(**merged)
+
+
+def _types(struct: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(struct)}
+
+
+def _from_environment(env: Mapping[str, str]) -> dict[str, Any]:
+    values = {}
+    for key, wanted in _types(Settings).items():
+        variable = f"AGENTCTL_{key.upper()}"
+        text = env.get(variable, "").strip()
+        if not text or get_origin(wanted) is dict:
+            continue
+        try:
+            values[key] = msgspec.convert(text, wanted, strict=False)
+        except msgspec.ValidationError as error:
+            raise InvalidInput(
+                f"{variable}={text} is not a valid value: {error}.", "Change it or unset it."
+            ) from None
+    return values
+
+
+@dataclass(frozen=True)
+class _SettingsFile:
+    path: Path
+    text: str
+
+    def values(self) -> dict[str, Any]:
+        import tomllib
+
+        try:
+            written = tomllib.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(
+                f"{self.path} is not valid TOML: {error}.",
+                'Write each setting once, as key = value, with text in straight quotes ("...") '
+                "and Windows paths in single ones.",
+            ) from None
+        values = {key: self._setting(key, value) for key, value in written.items()}
+        if "plugins" in values:
+            values["plugins"] = {
+                name: self._plugin_dir(name, folder) for name, folder in values["plugins"].items()
+            }
+        return values
+
+    def _setting(self, key: str, value: object) -> Any:
+        types = _types(Settings)
+        if key not in types:
+            raise self._unknown((key,), types)
+        if get_origin(types[key]) is dict and isinstance(value, dict):
+            # Item by item, because msgspec's messages leave out a table's keys.
+            item_type = get_args(types[key])[1]
+            return {name: self._convert((key, name), value[name], item_type) for name in value}
+        return self._convert((key,), value, types[key])
+
+    def _convert(self, keys: tuple[str, ...], value: object, wanted: Any) -> Any:
+        if isinstance(value, dict) and hasattr(wanted, "__struct_fields__"):
+            for key in value:
+                if key not in wanted.__struct_fields__:
+                    raise self._unknown((*keys, key), _types(wanted))
+        try:
+            return msgspec.convert(value, wanted)
+        except msgspec.ValidationError as error:
+            example = _EXAMPLES.get(keys[0])
+            raise InvalidInput(
+                f"{self._place(keys)}: `{'.'.join(keys)}` is not valid: {error}.",
+                f"Write it like this: {example}" if example else "Change it or remove it.",
+            ) from None
+
+    def _plugin_dir(self, name: str, folder: str) -> str:
+        place = self._place(("plugins", name))
+        if not is_usable(name) or f"{name}:" == NAMESPACE:
+            raise InvalidInput(
+                f"{place}: a flow could not reach a plugin named {name!r}.",
+                f"Give it another name, such as {slug(f'{name} plugin')!r}.",
+            )
+        if not folder.strip() or "\0" in folder:
+            raise InvalidInput(
+                f"{place}: the plugin {name!r} names no folder.",
+                f"Write it like this: {_EXAMPLES['plugins']}",
+            )
+        # Unlike `Path.expanduser`, this leaves an unknown `~user` to be reported as missing.
+        expanded = os.path.expanduser(folder)  # noqa: PTH111
+        return os.path.realpath(self.path.parent / expanded)
+
+    def _unknown(self, keys: tuple[str, ...], known: Mapping[str, Any]) -> InvalidInput:
+        return InvalidInput(
+            f"{self._place(keys)}: `{'.'.join(keys)}` is not a setting.",
+            did_you_mean(keys[-1], known) or f"Remove it. The keys are: {', '.join(known)}.",
+        )
+
+    def _place(self, keys: tuple[str, ...]) -> str:
+        """`FILE:LINE` of a key. tomllib keeps no positions, so each part is sought in turn."""
+        position = 0
+        for key in keys:
+            written = re.compile(rf"""(?<![\w-]){re.escape(key)}["']?[ \t]*[=.\]]""")
+            for match in written.finditer(self.text, position):
+                line_start = self.text.rfind("\n", 0, match.start()) + 1
+                if "#" not in self.text[line_start : match.start()]:
+                    position = match.start()
+                    break
+        line = self.text.count("\n", 0, position) + 1
+        return f"{self.path}:{line}"

@@ -1,0 +1,89 @@
+"""The values of `tools` and `disallowedTools`. Doubt grants less and denies more."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+EVERY_TOOL = "*"
+
+# Up to a comma, but not one inside `Agent(a, b)`. An unclosed bracket takes all the rest.
+_GRANT = re.compile(r"(?:[^,\n(]|\([^)]*\)?)+")
+_DENIAL = re.compile(r"[\w*][\w*./-]*(?:\([^()]*\))?")
+
+
+def granted(value: object) -> list[str]:
+    """The names in a list, a comma string or a map of booleans."""
+    # Joined first, because YAML cuts `[Agent(a, b)]` in two.
+    names = (name.strip() for name in _GRANT.findall(", ".join(_granting_texts(value))))
+    return list(dict.fromkeys(name for name in names if name))
+
+
+def denied(value: object) -> list[str]:
+    """Every word that could be a tool's name, whatever separates them."""
+    return list(dict.fromkeys(_DENIAL.findall(", ".join(_denying_texts(value)))))
+
+
+def granted_by_all(values: Iterable[object]) -> list[str]:
+    """What several `tools` keys agree on."""
+    lists = [granted(value) if not _exceptions(value) else [] for value in values]
+    limited = [names for names in lists if EVERY_TOOL not in names]
+    if not limited:
+        return [EVERY_TOOL]
+    common = set(limited[0]).intersection(*limited)
+    return [name for name in limited[0] if name in common]
+
+
+def effective_tools(
+    fields: Mapping[str, object],
+) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
+    """An agent's tools (None for all) less those denied, and those denied."""
+    value = fields.get("tools", EVERY_TOOL)
+    denials = tuple(dict.fromkeys(denied(fields.get("disallowedTools")) + _exceptions(value)))
+    grants = granted(value)
+    if EVERY_TOOL in denials:
+        return (), denials
+    if EVERY_TOOL in grants:
+        return None, denials
+    folded = {name.casefold() for name in denials}
+    kept = (
+        name
+        for name in grants
+        if folded.isdisjoint((name.casefold(), name.casefold().split("(")[0]))
+    )
+    return tuple(kept), denials
+
+
+def _exceptions(value: object) -> list[str]:
+    """The keys that a map such as `{"*": true, bash: false}` takes out of a wildcard."""
+    if not any(EVERY_TOOL in name for name in granted(value)):
+        return []
+    maps = [
+        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
+    ]
+    return [
+        str(name)
+        for each in maps
+        for name, on in each.items()
+        if on is not True and name != EVERY_TOOL
+    ]
+
+
+def _granting_texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from (str(name) for name, on in value.items() if on is True)
+    elif isinstance(value, list):
+        for item in value:
+            if not isinstance(item, list):
+                yield from _granting_texts(item)
+
+
+def _denying_texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        # `{bash: false}` may mean "not denied" or "no bash"; either way the key is named here.
+        yield from map(str, value)
+    elif isinstance(value, list | set | tuple):
+        for item in value:
+            yield from _denying_texts(item)

@@ -1,0 +1,58 @@
+"""Where a project keeps its agents, flows, settings and journal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+SETTINGS_FILE = "agentctl.toml"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path) -> Self:
+        """The nearest folder, from `start` upward, with a registry or a journal; else `start`."""
+        start = start.resolve()
+        for folder in (start, *start.parents):
+            candidate = cls(folder)
+            if candidate._is_marked():
+                return candidate
+        return cls(start)
+
+    def _is_marked(self) -> bool:
+        try:
+            return self.state_dir.is_dir() or self.registry_path.is_file()
+        except PermissionError:
+            # Someone else's `agents` folder further up is not this user's workspace.
+            return False
+
+    @property
+    def agents_dir(self) -> Path:
+        return self.root / "agents"
+
+    @property
+    def temp_dir(self) -> Path:
+        return self.root / "temp-agents"
+
+    @property
+    def workflows_dir(self) -> Path:
+        return self.root / "workflows"
+
+    @property
+    def registry_path(self) -> Path:
+        return self.agents_dir / "registry.json"
+
+    @property
+    def settings_path(self) -> Path:
+        return self.root / SETTINGS_FILE
+
+    @property
+    def state_dir(self) -> Path:
+        return self.root / ".agentctl"
+
+    def display(self, path: Path | str) -> str:
+        """A path as messages show it: relative to the root when it is inside."""
+        path = Path(path)
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)

@@ -1,0 +1,108 @@
+"""Strict YAML in and out, within limits."""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import yaml
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import NESTING_LEVELS
+
+ALIASED_CHARACTERS = 100_000
+TEXT_TAG = "tag:yaml.org,2002:str"
+
+_SHORTEN = "Write the values out plainly."
+
+
+class Pair(NamedTuple):
+    key: yaml.ScalarNode
+    node: yaml.Node
+    value: Any
+
+
+def load_pairs(text: str) -> list[Pair] | None:
+    """A mapping's pairs, repeated keys included; None if the text is not a YAML mapping."""
+    try:
+        _check_limits(text)
+        loader = yaml.CSafeLoader(text)
+        root = loader.get_single_node()
+        if not isinstance(root, yaml.MappingNode):
+            return None
+        loader.flatten_mapping(root)
+        if not all(isinstance(key, yaml.ScalarNode) for key, _ in root.value):
+            return None
+        return [Pair(key, node, loader.construct_object(node, True)) for key, node in root.value]
+    # PyYAML lets plain errors out of a bad date (`2026-13-45`) or a bad tagged value (`!!bool x`).
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError):
+        return None
+
+
+def _check_limits(text: str) -> None:
+    """Refuse nesting that would overflow the C stack, and aliases that multiply without end."""
+    open_collections: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    size = aliased = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value) + 1
+            size += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, size))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size_before = open_collections.pop()
+            sizes[anchor] = size - size_before
+        elif isinstance(event, yaml.AliasEvent):
+            size += sizes.get(event.anchor, 0)
+            aliased += sizes.get(event.anchor, 0)
+        if len(open_collections) > NESTING_LEVELS:
+            raise InvalidInput(
+                f"The frontmatter is nested past the limit of {NESTING_LEVELS} levels.", _SHORTEN
+            )
+        if aliased > ALIASED_CHARACTERS:
+            raise InvalidInput(
+                "The frontmatter's YAML aliases expand past the limit of "
+                f"{ALIASED_CHARACTERS:,} characters.",
+                _SHORTEN,
+            )
+
+
+class Inline(list[object]):
+    """A list that is written on one line: `[Read, Grep]`."""
+
+
+class Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: Dumper, text: str) -> yaml.Node:
+    style = None
+    if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or text.isspace():
+        style = '"'
+    elif "\n" in text:
+        style = "|"
+    elif re.fullmatch(r"[-+.]?\d[\w.+-]*", text):
+        # `1e3` and `0o7` are text to PyYAML, but numbers to a YAML 1.2 reader.
+        style = "'"
+    return dumper.represent_scalar(TEXT_TAG, text, style)
+
+
+Dumper.add_representer(str, _represent_text)
+Dumper.add_representer(
+    Inline, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True)
+)
+
+DUMP_OPTIONS: Mapping[str, Any] = {
+    "Dumper": Dumper,
+    "sort_keys": False,
+    "allow_unicode": True,
+    "width": sys.maxsize,
+}
+
+
+def dump_pair(key: str, value: object) -> str:
+    text: str = yaml.dump({key: value}, **DUMP_OPTIONS)
+    return text
