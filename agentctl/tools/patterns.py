@@ -1,0 +1,58 @@
+"""Regular expressions, globs and ignore rules, all run by RE2 so that none can take for ever."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import re2  # type: ignore[import-untyped]
+from pathspec import GitIgnoreSpec
+
+from agentctl.tools.tool import ToolError
+
+_GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[!^]?[^\]]+\]|\\.|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def encodable(text: str) -> str:
+    """A file's name need not be valid Unicode, but what is matched, sent and stored must be."""
+    return text.encode(errors="replace").decode()
+
+
+def compile_regex(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        return re2.compile(encodable(pattern), options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")
+        raise ToolError(
+            f"Bad pattern ({reason}). Escape special characters; "
+            "look-around and backreferences are not supported."
+        ) from error
+
+
+def compile_glob(pattern: str) -> Callable[[str], bool]:
+    """`*`, `?`, `[a-z]`, `{a,b}`, and `**` for any number of folders."""
+    pieces, depth = [], 0
+    for token in _GLOB_TOKEN.findall(pattern.removeprefix("./")):
+        if token == "{":
+            depth += 1
+            pieces.append("(?:")
+        elif depth and token in ("}", ","):
+            depth -= token == "}"
+            pieces.append(")" if token == "}" else "|")
+        elif token.startswith("[") and len(token) > 1:
+            pieces.append(re.sub(r"^\[!", "[^", token))
+        else:
+            pieces.append(_WILDCARDS.get(token) or re2.escape(encodable(token[-1])))
+    regex = compile_regex("".join(pieces))
+    return lambda path: regex.fullmatch(encodable(path)) is not None
+
+
+def compile_rules(lines: Iterable[str]) -> GitIgnoreSpec:
+    """Rules in the syntax of `.gitignore`. A malformed one raises ValueError."""
+    try:
+        return GitIgnoreSpec.from_lines(lines, backend="re2")
+    except (re.error, re2.error) as error:
+        raise ValueError(str(error)) from error

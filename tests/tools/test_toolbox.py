@@ -1,0 +1,271 @@
+import asyncio
+import os
+
+import pytest
+
+from agentctl.core.agent import AgentSpec
+from agentctl.tools import access
+from agentctl.tools.toolbox import AgentToolbox, missing_tools
+
+FAKE_KEY = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64 + "\nhunter2\n"
+
+
+def agent(tools=None, disallowed=()):
+    return AgentSpec(
+        id="a",
+        name="a",
+        kind="temp",
+        description="",
+        prompt="",
+        tools=tools,
+        disallowed_tools=disallowed,
+    )
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+@pytest.fixture
+def root(tmp_path):
+    files = {
+        "README.md": "# Title\n",
+        "src/app.py": "import os\n\ndef main():\n    return 1\n",
+        "src/web/view.ts": "export const Main = 1\n",
+    }
+    write(tmp_path / "project", files)
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def call(root):
+    def call(name, spec=None, extra_dirs=(), **arguments):
+        toolbox = AgentToolbox(spec or agent(), root, extra_dirs, lambda *_: None)
+        return asyncio.run(toolbox.call(name, arguments))
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("tools", "disallowed", "offered"),
+    [
+        (None, (), ["Read", "Glob", "Grep"]),
+        (("*",), (), ["Read", "Glob", "Grep"]),
+        ((), (), []),
+        (("Read", "Bash"), (), ["Read"]),
+        (("LS",), (), ["Glob"]),
+        (("Read(src/**)",), (), ["Read"]),
+        (None, ("Grep", "LS"), ["Read"]),
+        (("Read",), ("Read",), []),
+        (None, ("*",), []),
+    ],
+)
+def test_only_the_agents_own_tools_are_offered(root, tools, disallowed, offered):
+    toolbox = AgentToolbox(agent(tools, disallowed), root, [], print)
+    assert [tool.name for tool in toolbox.definitions] == offered
+
+
+def test_missing_tools_are_named_once():
+    spec = agent(("Read(src/**)", "LS", "Bash(git *)", "Bash(ls)", "mcp__db__query"))
+    assert missing_tools(spec) == ["Bash", "mcp__db__query"]
+    assert missing_tools(agent()) == []
+
+
+def test_a_disabled_toolbox_refuses_and_reports_the_call(root):
+    calls = []
+    toolbox = AgentToolbox(agent(), root, [], lambda *call: calls.append(call), enabled=False)
+    result = asyncio.run(toolbox.call("Read", {"file_path": "README.md"}))
+    assert not toolbox.definitions
+    assert not result.ok
+    assert calls == [("Read", {"file_path": "README.md"}, result)]
+
+
+def test_a_scope_limits_the_tool(call, root):
+    spec = agent(("Read(src/**)", "Grep(./src/web/**)"))
+    (root / "src/link.md").symlink_to(root / "README.md")
+    assert call("Read", spec, file_path="src/app.py").ok
+    for path in ("README.md", "src/../README.md", "src/link.md"):
+        assert "only for src/**" in call("Read", spec, file_path=path).text
+    assert call("Grep", spec, pattern=".").text == "src/web/view.ts"
+
+
+@pytest.mark.parametrize("entry", ["Read()", "Read(!)"])
+def test_a_malformed_scope_grants_nothing(call, entry):
+    assert not call("Read", agent((entry,)), file_path="README.md").ok
+
+
+def test_what_may_not_be_read_is_not_searched(call):
+    spec = agent(disallowed=("Read(src/**)",))
+    assert not call("Read", spec, file_path="src/app.py").ok
+    assert call("Grep", spec, pattern=".").text == "README.md"
+
+
+def test_read_numbers_lines_and_pages(call):
+    assert call("Read", file_path="src/app.py", offset="3", limit=1).text == (
+        "     3\tdef main():\n[Output cut. The file has 4 lines; go on with offset=4.]"
+    )
+
+
+def test_long_output_is_cut_with_a_mark(call, root):
+    write(root, {"big.txt": ("x" * 3000 + "\n") * 100})
+    text = call("Read", file_path="big.txt").text
+    assert len(text) < 51_000
+    assert "[line cut at 2,000 characters]" in text
+    assert text.endswith("go on with offset=25.]")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "complaint"),
+    [
+        ("Read", {}, "file_path"),
+        ("Read", {"file_path": "nope"}, "does not exist"),
+        ("Read", {"file_path": "src"}, "is a folder"),
+        ("Read", {"file_path": "README.md", "offset": 9}, "only 1 line"),
+        ("Read", {"file_path": "a\0b"}, "null character"),
+        ("Read", {"file_path": "x" * 5000}, "too long"),
+        ("Read", {"file_path": "\ud800"}, "Bad arguments"),
+        ("Grep", {"pattern": "("}, "Bad pattern"),
+        ("Grep", {"pattern": "a", "output_mode": "all"}, "output_mode"),
+        ("Glob", {"pattern": "{a,b"}, "Bad pattern"),
+        ("Glob", {"pattern": "*", "path": "README.md"}, "not a folder"),
+        ("Bash", {"command": "ls"}, "not one of this agent's tools"),
+    ],
+)
+def test_a_bad_call_is_explained(call, name, arguments, complaint):
+    result = call(name, **arguments)
+    assert not result.ok
+    assert complaint in result.text
+
+
+def test_paths_stay_in_the_workspace(call, root, tmp_path):
+    write(tmp_path, {"outside/note.txt": "hunter2"})
+    (root / "folder").symlink_to(tmp_path / "outside")
+    (root / "file").symlink_to(tmp_path / "outside/note.txt")
+    for path in ("../outside/note.txt", f"{tmp_path}/outside/note.txt", "folder/note.txt", "file"):
+        assert "outside the workspace" in call("Read", file_path=path).text
+    assert "outside the workspace" in call("Glob", pattern="../outside/*").text
+    assert call("Grep", pattern="hunter2").text == "No matches found."
+    assert call("Read", extra_dirs=[tmp_path / "outside"], file_path="file").ok
+
+
+def test_a_loop_of_links_does_not_hide_a_way_out(call, root, tmp_path):
+    write(tmp_path, {"note.txt": "hunter2"})
+    (root / "loop").symlink_to(root / "loop")
+    (root / "file").symlink_to(tmp_path / "note.txt")
+    assert not call("Read", file_path="loop/../file").ok
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "reason"),
+    [
+        (".env", "hunter2", ".env files"),
+        ("src/.ENV.local", "hunter2", ".env files"),
+        ("deploy/id_ed25519", "hunter2", "keys or credentials"),
+        (".aws/credentials", "hunter2", "keys or credentials"),
+        (".git/config", "hunter2", "credentials"),
+        (".agentctl/journal.db", "hunter2", "own records"),
+        ("harmless.txt", FAKE_KEY, "private key"),
+    ],
+)
+def test_secrets_are_refused_and_never_searched(call, root, path, text, reason):
+    write(root, {path: text})
+    (root / "alias").symlink_to(root / path)
+    for name in (path, "alias"):
+        for result in (call("Read", file_path=name), call("Grep", pattern="hunter2", path=name)):
+            assert not result.ok
+            assert reason in result.text
+    assert call("Grep", pattern="hunter2", output_mode="content").text == "No matches found."
+
+
+def test_an_env_template_is_readable(call, root):
+    write(root, {".env.example": "KEY="})
+    assert call("Read", file_path=".env.example").ok
+
+
+def test_the_scratch_folder_is_readable_but_not_its_neighbours(call, root):
+    write(root, {".agentctl/runs/1/out.txt": "x", ".agentctl/runs/2/out.txt": "x"})
+    write(root, {".gitignore": ".agentctl/\n", ".agentctl/.gitignore": "*\n"})
+    scratch = root / ".agentctl/runs/1"
+    found = call("Glob", extra_dirs=[scratch], pattern=f"{scratch}/*")
+    assert found.text == ".agentctl/runs/1/out.txt"
+    assert call("Read", extra_dirs=[scratch], file_path=found.text).ok
+    assert not call("Read", extra_dirs=[scratch], file_path=f"{scratch}/../2/out.txt").ok
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("*", "README.md\nsrc/"),
+        ("**/*.{py,ts}", "src/app.py\nsrc/web/view.ts"),
+        ("./src/*.py", "src/app.py"),
+        ("*/[!b]??.py", "src/app.py"),
+        ("src/**", "src/app.py\nsrc/web/view.ts"),
+        ("*.py", "No files found."),
+    ],
+)
+def test_glob(call, pattern, found):
+    assert call("Glob", pattern=pattern).text == found
+
+
+def test_ls_lists_a_folder(call):
+    assert call("LS", agent(("LS",)), path="src").text == "src/app.py\nsrc/web/"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        ({"pattern": "main"}, "src/app.py"),
+        ({"pattern": "main", "-i": True, "glob": None}, "src/app.py\nsrc/web/view.ts"),
+        ({"pattern": "1", "glob": "*.ts"}, "src/web/view.ts"),
+        ({"pattern": "1", "glob": "!*.ts"}, "src/app.py"),
+        ({"pattern": "1", "type": "python"}, "src/app.py"),
+        ({"pattern": "r", "path": "src/app.py", "output_mode": "count"}, "src/app.py:2"),
+        (
+            {"pattern": "^def", "output_mode": "content", "-A": 1},
+            "src/app.py:3:def main():\nsrc/app.py-4-    return 1",
+        ),
+        (
+            {"pattern": "def.*return", "output_mode": "content", "multiline": True, "-n": False},
+            "src/app.py:def main():\nsrc/app.py:    return 1",
+        ),
+        (
+            {"pattern": ".", "offset": 1, "head_limit": 1},
+            "src/app.py\n[Output cut. Narrow the search, or go on with offset=2.]",
+        ),
+    ],
+)
+def test_grep(call, arguments, found):
+    assert call("Grep", **arguments).text == found
+
+
+def test_searches_skip_what_git_ignores(call, root):
+    write(root, {".gitignore": "build/\n*.log\n!\n[z-a]\n", "src/.gitignore": "!keep.log\n"})
+    write(root, dict.fromkeys(["build/a", ".git/a", "a.log", "src/a.log", "src/keep.log"], "pin"))
+    assert call("Grep", pattern="pin").text == "src/keep.log"
+    assert call("Glob", pattern="src/*.log").text == "src/keep.log"
+    assert call("Grep", pattern="pin", path="build").text == "build/a"
+
+
+def test_odd_files_neither_hang_nor_break_a_search(call, root):
+    os.mkfifo(root / "pipe")
+    (root / "image.bin").write_bytes(b"Title\0")
+    (root / "src/up").symlink_to(root)
+    (root / "dangling").symlink_to("nowhere")
+    assert call("Grep", pattern="Title").text == "README.md"
+    assert "not a regular file" in call("Read", file_path="pipe").text
+    assert "binary" in call("Read", file_path="image.bin").text
+
+
+def test_patterns_that_would_backtrack_for_ever_end(call, root):
+    write(root, {"a" * 200: "a" * 100_000 + "!", ".gitignore": "*a" * 30 + "b\n"})
+    assert call("Grep", pattern="^(a+)+$").text == "No matches found."
+    assert call("Glob", pattern="*a" * 30 + "b").text == "No files found."
+
+
+def test_limits_are_named(call, monkeypatch):
+    monkeypatch.setattr(access, "FILE_BYTES", 30)
+    assert "Not searched: src/app.py is over the limit" in call("Grep", pattern="os").text
+    monkeypatch.setattr(access, "CALL_SECONDS", -1)
+    assert "narrower path" in call("Grep", pattern="os").text
