@@ -82,7 +82,7 @@ def _read_strictly(pairs: list[Pair], lines: list[str]) -> tuple[str, list[Entry
         return "", [
             Entry(key, corrected_value(key, pair)[0]) for key, pair in zip(keys, pairs, strict=True)
         ]
-    if takes_dialogue_for_keys(lines, {pair.key.start_mark.line: pair.key.value for pair in pairs}):
+    if takes_dialogue_for_keys(pairs):
         return None
     spans = pairwise([*starts, len(lines)])
     entries = [

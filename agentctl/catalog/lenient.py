@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+import yaml
+
 from agentctl.catalog import tool_lists
 from agentctl.catalog.entries import (
     Entry,
@@ -23,7 +25,7 @@ from agentctl.catalog.keys import (
     canonical,
     restriction_on,
 )
-from agentctl.catalog.yaml_text import load_pairs
+from agentctl.catalog.yaml_text import Pair, load_pairs
 from agentctl.core.errors import InvalidInput
 
 _KEY_LINE = re.compile(
@@ -67,7 +69,7 @@ def _entry_starts(lines: list[str]) -> list[int]:
     for number, line in enumerate(lines):
         if is_filler(line) or (line[0].isspace() and starts) or line.startswith("- "):
             continue
-        key = None if number in quoted else key_on(line)
+        key = None if in_description and number in quoted else key_on(line)
         if in_description and not _ends_description(key, line, seen):
             if key and key[0].islower() and key not in _DIALOGUE and key not in seen:
                 undecided.append(number)
@@ -85,10 +87,17 @@ def _ends_description(key: str | None, line: str, seen: set[str]) -> bool:
     return key in RESTRICTIONS or (key in KNOWN_KEYS and key not in seen and not line[0].isupper())
 
 
-def takes_dialogue_for_keys(lines: list[str], keys: dict[int, str]) -> bool:
-    """Whether YAML's keys, given by line, include those of an example in the description."""
-    in_example = not _example_lines(lines).isdisjoint(keys)
-    return in_example or {"user", "assistant"} <= {key.casefold() for key in keys.values()}
+def takes_dialogue_for_keys(pairs: list[Pair]) -> bool:
+    """Whether YAML ended an unquoted description at an example, whose lines look like keys."""
+    nodes = {pair.key.value.casefold(): pair.node for pair in pairs}
+    description = nodes.get("description")
+    if not isinstance(description, yaml.ScalarNode) or description.style:
+        return False
+    return _opens_example(description.value) or {"user", "assistant"} <= nodes.keys()
+
+
+def _opens_example(text: str) -> bool:
+    return text.rfind("<example>") > text.rfind("</example>")
 
 
 def _example_lines(lines: list[str]) -> set[int]:
@@ -99,7 +108,7 @@ def _example_lines(lines: list[str]) -> set[int]:
         if opened is not None and "</example>" in line:
             inside.update(range(opened + 1, number + 1))
             opened = None
-        if line.rfind("<example>") > line.rfind("</example>"):
+        if _opens_example(line):
             opened = number
     return inside
 

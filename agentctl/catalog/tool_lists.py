@@ -1,6 +1,7 @@
 """The values of `tools` and `disallowedTools`. Doubt grants less and denies more."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 
 EVERY_TOOL = "*"
@@ -19,7 +20,8 @@ def granted(value: object) -> list[str]:
 
 def denied(value: object) -> list[str]:
     """Every word that could be a tool's name, whatever separates them."""
-    return list(dict.fromkeys(_DENIAL.findall(", ".join(_denying_texts(value)))))
+    text = unicodedata.normalize("NFKC", ", ".join(_denying_texts(value)))
+    return list(dict.fromkeys(name.rstrip(".") for name in _DENIAL.findall(text)))
 
 
 def granted_by_all(values: Iterable[object]) -> list[str]:

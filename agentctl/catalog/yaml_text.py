@@ -87,6 +87,9 @@ def _represent_text(dumper: Dumper, text: str) -> yaml.Node:
     elif re.fullmatch(r"[-+.]?\d[\w.+-]*", text):
         # `1e3` and `0o7` are text to PyYAML, but numbers to a YAML 1.2 reader.
         style = "'"
+    elif "<example>" in text:
+        # Unquoted, it would open an example that takes in the keys below it.
+        style = "'"
     return dumper.represent_scalar(TEXT_TAG, text, style)
 
 
