@@ -109,6 +109,8 @@ class _Conversation:
                 response = stream.get()
                 self.latest_text = response.text or ""
                 self._meter.add(response)
+        if response.finish_reason is None and not _stated_reason(response):
+            raise api.ModelConnectionError(self._connection.ref, "No last event", phase="read")
         return response
 
     def _require_whole(self, response: chat.ModelResponse) -> None:
@@ -126,7 +128,7 @@ class _Conversation:
                 f"{ref} refused to answer{why}", "Reword the prompt, or try another model."
             )
         if response.finish_reason not in ("stop", "tool_call"):
-            reason = details.get("finish_reason", "no reason given")
+            reason = _stated_reason(response) or response.finish_reason
             raise ModelError(f"{ref} stopped before it had finished ({reason}).", "Try again.")
 
     async def _run_tool(self, call: chat.ToolCallPart) -> chat.ToolReturnPart:
@@ -137,6 +139,11 @@ class _Conversation:
             tool_call_id=call.tool_call_id,
             outcome="success" if result.ok else "failed",
         )
+
+
+def _stated_reason(response: chat.ModelResponse) -> object:
+    """Why the answer ended, in the provider's own word."""
+    return (response.provider_details or {}).get("finish_reason")
 
 
 def _new_text(event: chat.ModelResponseStreamEvent) -> str:

@@ -7,6 +7,8 @@ import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
+from agentctl.core.model import ModelError
+
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 600
 
@@ -22,9 +24,16 @@ class Connection:
 
 
 def http_client(url: str, silence_seconds: float | None = SILENCE_SECONDS) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        timeout=httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS),
-        limits=httpx2.Limits(max_connections=None),  # the run limits its own concurrency
-        # A proxy could not reach our loopback, and has no business seeing what is sent there.
-        trust_env=urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"),
-    )
+    try:
+        return httpx2.AsyncClient(
+            timeout=httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None),  # the run limits its own concurrency
+            # A proxy could not reach our loopback, and has no business seeing what is sent there.
+            trust_env=urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"),
+        )
+    except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+        raise ModelError(
+            f"The proxy or certificate settings cannot be used: {error}",
+            "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
+            halts=True,
+        ) from error

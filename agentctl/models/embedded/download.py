@@ -141,12 +141,15 @@ def _hub_errors(model: HubModel, endpoint: str) -> Iterator[None]:
         raise failure(f"{endpoint} answered HTTP {status}", "Try again later.") from error
     except (
         httpx2.HTTPError,
+        httpx2.InvalidURL,
         errors.LocalEntryNotFoundError,
+        ImportError,  # a SOCKS proxy, for which httpx2 needs an extra
         RuntimeError,  # from the hub's Xet transport
         ValueError,  # a listing that is not JSON, such as a proxy's sign-in page
     ) as error:
+        first_line = str(error).partition("\n")[0]
         raise failure(
-            f"no usable answer from {endpoint} ({str(error).partition(chr(10))[0]})",
+            f"no usable answer from {endpoint} ({first_line})",
             "Check the network and run again, or use a file that you have: local:PATH.gguf.",
         ) from error
     finally:

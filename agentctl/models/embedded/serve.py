@@ -29,6 +29,7 @@ def main() -> None:
     params.warmup = False
     for cpu in (params.cpuparams, params.cpuparams_batch):
         cpu.n_threads = options["threads"]
+        cpu.poll = 0  # sleep while waiting; do not spin
 
     # Only the address may reach the parent's pipe.
     to_parent = os.dup(1)

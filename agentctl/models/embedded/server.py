@@ -51,6 +51,8 @@ async def running_server(ref: str, env: Mapping[str, str]) -> AsyncIterator[Serv
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
+            # Threads that spin while they wait are 50 times slower once a core is shared.
+            env={"OMP_WAIT_POLICY": "passive", **os.environ},
             start_new_session=True,  # Ctrl-C is for the parent to act on
         )
         try:
@@ -70,10 +72,9 @@ async def running_server(ref: str, env: Mapping[str, str]) -> AsyncIterator[Serv
 
 
 def _idle_cores() -> int:
-    """llama.cpp's threads wait for each other, so one that must share a core slows them all."""
+    """llama.cpp's threads wait for each other, so one that must share a core gains nothing."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # One core is left for this process, which handles every token that the server writes.
-    return max(1, min(MOST_THREADS, cores - max(1, round(os.getloadavg()[0]))))
+    return max(1, min(MOST_THREADS, cores - int(os.getloadavg()[0])))
 
 
 def _count(env: Mapping[str, str], variable: str, default: int, most: int) -> int:
@@ -90,6 +91,12 @@ def _count(env: Mapping[str, str], variable: str, default: int, most: int) -> in
 
 
 def _load_failure(weights: Path, log: str, status: int) -> ModelError:
+    if "libgomp" in log and "ImportError" in log:
+        return ModelError(
+            "llama.cpp needs the OpenMP library, libgomp, which is not installed.",
+            "Install it: `apt install libgomp1` or `dnf install libgomp`.",
+            halts=True,
+        )
     lines = [line for line in log.splitlines() if line.strip()] or [f"exit status {status}"]
     # llama.cpp names the cause first, a Python traceback last.
     line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
