@@ -21,6 +21,9 @@ from agentctl.models.failures import explain
 from agentctl.models.meter import Meter
 from agentctl.models.retry import seconds_before_retry
 
+# What some OpenAI-compatible servers say instead of "stop".
+OTHER_STOPS = ("eos", "eos_token", "end_turn", "stop_sequence")
+
 
 class ChatModel:
     def __init__(self, connection: Connection, price: Price | None) -> None:
@@ -84,6 +87,10 @@ class _Conversation:
         while True:
             try:
                 return await self._stream()
+            except UnicodeEncodeError:
+                raise ModelError(
+                    "The prompt is not valid Unicode.", "Give the step its input as UTF-8."
+                ) from None
             except (api.AgentRunError, api.UserError) as error:
                 wait = seconds_before_retry(error, next(attempts))
                 if wait is None:
@@ -127,8 +134,8 @@ class _Conversation:
             raise ModelError(
                 f"{ref} refused to answer{why}", "Reword the prompt, or try another model."
             )
-        if response.finish_reason not in ("stop", "tool_call"):
-            reason = _stated_reason(response) or response.finish_reason
+        reason = _stated_reason(response) or response.finish_reason
+        if response.finish_reason not in ("stop", "tool_call") and reason not in OTHER_STOPS:
             raise ModelError(f"{ref} stopped before it had finished ({reason}).", "Try again.")
 
     async def _run_tool(self, call: chat.ToolCallPart) -> chat.ToolReturnPart:

@@ -217,3 +217,12 @@ def test_an_unusable_proxy_setting(monkeypatch):
     monkeypatch.setenv("https_proxy", "gopher://127.0.0.1:1")
     with pytest.raises(ModelError, match="proxy or certificate settings"):
         http_client("https://model.invalid")
+
+
+def test_a_prompt_that_is_not_unicode(failure):
+    assert "not valid Unicode" in failure("unused", prompt="\udcff").message
+
+
+def test_a_compatible_servers_own_word_for_stop(server):
+    server.respond = lambda _: Reply("whole", finish="eos")
+    assert asking.ask("openai:x", server.env("openai")).text == "whole"

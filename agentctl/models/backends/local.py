@@ -16,7 +16,13 @@ SETTINGS = ModelSettings(max_tokens=8192)
 DEMO_SETTINGS = ModelSettings(
     max_tokens=1024,
     temperature=0,
-    extra_body={"dry_multiplier": 0.8},
+    # Left alone, these models loop until the cap. A penalty that grows with each repeat and a
+    # nudge towards the end token stop that; a stronger penalty makes them misquote their input.
+    extra_body={
+        "frequency_penalty": 0.1,
+        "repeat_last_n": 512,
+        "logit_bias": [["<|im_end|>", 2.0]],
+    },
 )
 
 
