@@ -32,6 +32,10 @@ class InvalidInput(AgentctlError):
 
 
 class AgentNotFound(InvalidInput):
-    def __init__(self, name: str, message: str, hint: str | None = None) -> None:
+    def __init__(
+        self, name: str, message: str, hint: str | None = None, *, broken_file: str | None = None
+    ) -> None:
         super().__init__(message, hint)
         self.name = name
+        # The file that was meant to define it, but cannot be read.
+        self.broken_file = broken_file

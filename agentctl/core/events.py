@@ -1,0 +1,150 @@
+"""The one stream of events. The journal stores it; the live view, `logs` and resume read it.
+
+Stored journals hold these types, so a field may be added with a default but never renamed.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from agentctl.core.agent import Kind
+from agentctl.core.model import Usage
+
+RunStatus = Literal["running", "completed", "failed", "paused", "interrupted"]
+StepStatus = Literal["passed", "failed", "skipped"]
+Purpose = Literal["agent", "command", "repair", "judge"]
+Action = Literal["approve", "reject", "skip", "abort", "edit", "repeat", "jump"]
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
+    status: StepStatus
+    output: str = ""
+    error: str | None = None
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    choice: int | None
+    """An index into the question's options; None when the answer was unclear."""
+    reason: str
+    trusted: bool = True
+    """False when a person has to confirm it."""
+
+
+class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A person's answer at a checkpoint."""
+
+    action: Action
+    text: str | None = None
+    variable: str | None = None
+    step: int | None = None
+
+
+class Callee(msgspec.Struct, frozen=True):
+    id: str
+    kind: Kind
+    version: str
+
+
+class BaseEvent(msgspec.Struct, tag_field="event", tag=True, kw_only=True, omit_defaults=True):
+    time: float = 0.0
+    """Epoch seconds, set when the event is published."""
+
+
+class RunStarted(BaseEvent):
+    run: str
+    resumed: bool = False
+
+
+class RunEnded(BaseEvent):
+    status: RunStatus
+    error: str | None = None
+    redo: tuple[str, ...] = ()
+    """Keys of the answers that ended the run, which a resume must ask for again."""
+
+
+class Notice(BaseEvent):
+    text: str
+    warning: bool = False
+
+
+class StepStarted(BaseEvent):
+    key: str
+    purpose: Purpose
+    label: str
+    prompt: str
+    model: str | None = None
+
+
+class StepText(BaseEvent):
+    """The end of an answer so far. Shown live and never stored."""
+
+    key: str
+    text: str
+
+
+class ToolCalled(BaseEvent):
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+    ok: bool
+    result: str
+
+
+class StepFinished(BaseEvent):
+    key: str
+    purpose: Purpose
+    label: str
+    digest: str
+    """Identifies the request, so that an answer is never replayed for another."""
+    outcome: Outcome
+    seconds: float = 0.0
+    usage: Usage | None = None
+    agent: Callee | None = None
+    model: str | None = None
+    judgement: Judgement | None = None
+    reused_from: str | None = None
+    final: bool = True
+    """False for a failure that no guard may act on: a retry is due, or the provider is at fault."""
+
+
+class StepRevised(BaseEvent):
+    """An outcome that the interpreter settled: after a repair, or when a step could not start."""
+
+    key: str
+    label: str
+    outcome: Outcome
+
+
+class Decided(BaseEvent):
+    key: str
+    taken: tuple[int, ...]
+    """Indexes of the branches that run."""
+
+
+class Asked(BaseEvent):
+    key: str
+    name: str
+    question: str
+    options: tuple[str, ...] = ()
+
+
+class Answered(BaseEvent):
+    key: str
+    name: str
+    digest: str
+    reply: Reply
+
+
+Event = (
+    RunStarted
+    | RunEnded
+    | Notice
+    | StepStarted
+    | StepText
+    | ToolCalled
+    | StepFinished
+    | StepRevised
+    | Decided
+    | Asked
+    | Answered
+)

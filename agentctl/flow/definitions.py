@@ -1,0 +1,219 @@
+"""Turns a flow's `$name := {...}` into agents, and resolves the names that its steps use."""
+
+import re
+from collections.abc import Mapping
+from typing import Protocol
+
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import NESTING_LEVELS
+from agentctl.core.text import did_you_mean, nearest
+from agentctl.flow import syntax
+from agentctl.flow.diagnostics import Problem, Reporter
+from agentctl.flow.forms import FlowText
+from agentctl.flow.plan import Parameter
+from agentctl.flow.syntax import Field, Record, Text, Values
+from agentctl.flow.templates import Templates
+
+_SECTIONS = {"focus": "Focus on", "constraints": "Constraints", "output_format": "Output format"}
+_OLDER_NAMES = {"role": "description", "instructions": "prompt"}
+_FIELDS = ("base", "prompt", "model", "tools", "description", *_SECTIONS)
+_TOOL = re.compile(r"(?:[^,(]|\([^)]*\)?)+")
+_FIRST_SENTENCE = re.compile(r"(?s).{1,160}?(?:(?<=[.!?])\s|\n|$)|.{1,160}")
+
+
+class Library(Protocol):
+    """What lies outside a flow. Each method raises `InvalidInput` with the cause and the fix."""
+
+    def resolve(self, written: str) -> AgentSpec: ...
+
+    def permanent(self, name: str) -> AgentSpec | None: ...
+
+    def check_new_name(self, name: str) -> None: ...
+
+    def check_model(self, name: str) -> None: ...
+
+    def read_flow(self, reference: str, caller: str) -> FlowText: ...
+
+
+def stand_in(written: str) -> AgentSpec:
+    """Holds the place of an agent that was not found, or not looked for."""
+    return AgentSpec(id=written, name=written, kind="builtin", description="", prompt="")
+
+
+class Agents:
+    """The agents of one flow file. Without a library, outside names are not checked."""
+
+    def __init__(
+        self,
+        tree: syntax.Tree,
+        report: Reporter,
+        templates: Templates,
+        library: Library | None,
+        values: Mapping[str, str] | None,
+    ) -> None:
+        self._report = report
+        self._templates = templates
+        self._library = library
+        self._values = values
+        self._unreadable = tree.unreadable
+        self._sources: dict[str, Field] = {}
+        self._defined: dict[str, AgentSpec] = {}
+        self._models: set[str] = set()
+        self._building: list[str] = []
+        self._resolved: dict[str, AgentSpec] = {}
+        for definition in tree.definitions:
+            if self._sources.setdefault(definition.name, definition) is not definition:
+                line = report.line(self._sources[definition.name].at)
+                message = f"${definition.name} is already defined on line {line}"
+                report.error(definition.at, message, "Rename one of them.", len(definition.name))
+
+    def define_all(self) -> list[AgentSpec]:
+        return [self._own(name) for name in self._sources]
+
+    def resolve(self, written: str, at: int) -> AgentSpec:
+        if written not in self._resolved:
+            self._resolved[written] = self._look_up(written, at)
+        return self._resolved[written]
+
+    def check_model(self, name: str | None, at: int) -> None:
+        """Only a warning, since `--model` can overrule the name."""
+        if self._library and name and name not in self._models:
+            self._models.add(name)
+            try:
+                self._library.check_model(name)
+            except InvalidInput as error:
+                self._report.warning(at, error.message, error.hint)
+
+    def _look_up(self, written: str, at: int) -> AgentSpec:
+        name = written.removeprefix("$").removeprefix(NAMESPACE)
+        if name in self._sources and name not in self._building[-1:]:
+            outside = self._library.permanent(name) if self._library else None
+            return outside if outside and not written.startswith("$") else self._own(name)
+        if self._library is None or name in self._unreadable:
+            return stand_in(written)
+        try:
+            return self._library.resolve(written)
+        except InvalidInput as error:
+            near = nearest(name, self._sources, 1)
+            hint = f"Did you mean ${near[0]}, which this flow defines?" if near else error.hint
+            self._report.error(at, error.message, hint, len(written))
+            return stand_in(written)
+
+    def _own(self, name: str) -> AgentSpec:
+        if name not in self._defined:
+            source = self._sources[name]
+            if name in self._building or len(self._building) > NESTING_LEVELS:
+                self._report.error(source.at, f"${name} is its own base", "Break the circle.")
+                return stand_in(name)
+            self._building.append(name)
+            try:
+                self._defined[name] = self._or_promoted(self._build(source), source.at)
+            except Problem as problem:
+                self._report.problem(problem)
+                self._defined[name] = stand_in(name)
+            self._building.pop()
+        return self._defined[name]
+
+    def _or_promoted(self, agent: AgentSpec, at: int) -> AgentSpec:
+        if self._library is None:
+            return agent
+        try:
+            self._library.check_new_name(agent.name)
+            permanent = self._library.permanent(agent.name)
+        except InvalidInput as error:
+            raise Problem(at, error.message, error.hint, len(agent.name) + 1) from None
+        if permanent and permanent.version == agent.version:
+            return permanent
+        if permanent:
+            self._report.warning(
+                at,
+                f"this definition differs from the permanent agent {permanent.id}; "
+                "the flow's own is used",
+                "Remove the definition to use the permanent agent, or give it another name.",
+                len(agent.name) + 1,
+            )
+        return agent
+
+    def _build(self, source: Field) -> AgentSpec:
+        fields = self._fields(source)
+        text = {name: self._text(field) for name, field in fields.items() if name != "tools"}
+        base = self.resolve(text["base"], fields["base"].value.at) if text.get("base") else None
+        own = [text.get("prompt") or (None if base else text.get("description"))]
+        for name, title in _SECTIONS.items():
+            if text.get(name):
+                own.append(f"{title}:{chr(10) if text[name].startswith('- ') else ' '}{text[name]}")
+        own_prompt = "\n\n".join(filter(None, own))
+        if not (own_prompt or base):
+            raise Problem(
+                source.at, f"${source.name} has no prompt", 'Add prompt: "..." or a base.'
+            )
+        summary = _FIRST_SENTENCE.match(own_prompt or (base.description if base else ""))
+        return AgentSpec(
+            id=NAMESPACE + source.name,
+            name=source.name,
+            kind="temp",
+            description=text.get("description") or (summary[0].strip() if summary else source.name),
+            prompt="\n\n".join(filter(None, (base.prompt.strip() if base else "", own_prompt))),
+            tools=self._tools(fields["tools"])
+            if "tools" in fields
+            else base.tools
+            if base
+            else None,
+            disallowed_tools=base.disallowed_tools if base else (),
+            model=text.get("model") or (base.model if base else None),
+        )
+
+    def _fields(self, source: Field) -> dict[str, Field]:
+        if not isinstance(source.value, Record):
+            hint = f'Write {source.name}: {{prompt: "..."}}.'
+            raise Problem(source.value.at, "an agent's definition stands in braces", hint)
+        fields: dict[str, Field] = {}
+        for field in source.value.fields:
+            name = _OLDER_NAMES.get(field.name, field.name)
+            if name not in _FIELDS:
+                # An error, since a misspelt `tools` would leave the agent with every tool.
+                hint = did_you_mean(name, _FIELDS) or f"The fields are {', '.join(_FIELDS)}."
+                raise Problem(field.at, f"a definition has no field {name!r}", hint, len(name))
+            if fields.setdefault(name, field) is not field:
+                raise Problem(field.at, f"{name!r} is given twice", "Keep one.", len(field.name))
+        return fields
+
+    def _tools(self, field: Field) -> tuple[str, ...] | None:
+        names = (name.strip() for item in self._items(field) for name in _TOOL.findall(item))
+        tools = tuple(dict.fromkeys(filter(None, names)))
+        return None if "*" in tools else tools
+
+    def _text(self, field: Field) -> str:
+        items = self._items(field)
+        if isinstance(field.value, Text):
+            return items[0]
+        if field.name not in _SECTIONS:
+            raise Problem(
+                field.value.at, f"{field.name!r} takes text, not a list", "Put it in quotes."
+            )
+        return "\n".join(f"- {item}" for item in items)
+
+    def _items(self, field: Field) -> list[str]:
+        items = []
+        for value in field.value.items if isinstance(field.value, Values) else [field.value]:
+            if not isinstance(value, Text):
+                raise Problem(value.at, f"{field.name!r} takes text", "Put it in quotes.")
+            parts = self._templates.read(value, variables=False).template
+            items.append("".join(self._filled(part, value.at) for part in parts).strip())
+        return items
+
+    def _filled(self, part: object, at: int) -> str:
+        """A definition becomes a file that must stand alone, so values are written into it."""
+        if not isinstance(part, Parameter):
+            return str(part)
+        parameter = self._templates.parameters.get(part.name)
+        if parameter is None or parameter.secret or self._values is None:
+            why = "is secret" if parameter and parameter.secret else "is not known until the run"
+            raise Problem(
+                at,
+                f"{{{{{part.name}}}}} {why}, so it cannot be written into an agent's file",
+                "Use it in the step's prompt instead.",
+            )
+        value = self._values.get(part.name, parameter.default)
+        return f"{{{{{part.name}}}}}" if value is None else value

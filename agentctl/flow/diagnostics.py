@@ -1,0 +1,104 @@
+"""Problems in a flow, each with its place in the real file."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+
+from agentctl.core.errors import InvalidInput
+
+Severity = Literal["error", "warning"]
+
+MOST_REPORTED = 100
+
+
+class Diagnostic(msgspec.Struct, frozen=True):
+    file: str
+    line: int
+    column: int
+    severity: Severity
+    message: str
+    hint: str | None
+    source: str
+    """The line itself."""
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.severity}: {self.message}"
+
+
+class InvalidFlow(InvalidInput):
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__("\n".join(map(str, diagnostics)))
+        self.diagnostics = diagnostics
+
+
+class Problem(Exception):
+    """Abandons the construct being read; whoever catches it reports it and reads on."""
+
+    def __init__(self, at: int, message: str, hint: str | None = None, length: int = 1) -> None:
+        self.at, self.message, self.hint, self.length = at, message, hint, length
+
+
+class GiveUp(Exception):
+    """Reading on would be pointless or too slow. The reason has been reported."""
+
+
+@dataclass
+class Reporter:
+    """Collects the problems of one file. Places are offsets into `text`."""
+
+    file: str
+    text: str
+    found: list[Diagnostic]
+
+    def __post_init__(self) -> None:
+        self.errors = 0
+        self._warnings = 0
+        self._seen: set[tuple[int, str]] = set()
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def line(self, at: int) -> int:
+        return bisect_right(self._line_starts, at)
+
+    def error(self, at: int, message: str, hint: str | None = None, length: int = 1) -> None:
+        self.errors += 1
+        self._add("error", at, message, hint, length)
+        if self.errors >= MOST_REPORTED:
+            self._add("error", at, f"stopped after {MOST_REPORTED} errors", None, length)
+            raise GiveUp
+
+    def warning(self, at: int, message: str, hint: str | None = None, length: int = 1) -> None:
+        self._warnings += 1
+        if self._warnings <= MOST_REPORTED:
+            self._add("warning", at, message, hint, length)
+        elif self._warnings == MOST_REPORTED + 1:
+            self._add("warning", at, f"only the first {MOST_REPORTED} warnings are shown", None, 1)
+
+    def problem(self, problem: Problem) -> None:
+        self.error(problem.at, problem.message, problem.hint, problem.length)
+
+    def fatal(self, at: int, message: str, hint: str | None = None) -> GiveUp:
+        self.error(at, message, hint)
+        return GiveUp()
+
+    def _add(
+        self, severity: Severity, at: int, message: str, hint: str | None, length: int
+    ) -> None:
+        if (at, message) in self._seen:
+            return
+        self._seen.add((at, message))
+        line = self.line(at)
+        start = self._line_starts[line - 1]
+        end = self.text.find("\n", start)
+        source = self.text[start : None if end < 0 else end]
+        self.found.append(
+            Diagnostic(self.file, line, at - start + 1, severity, message, hint, source, length)
+        )

@@ -1,0 +1,74 @@
+"""The options in brackets after a step's or a checkpoint's name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+from agentctl.core.duration import parse_duration
+from agentctl.core.limits import STEPS_PER_RUN
+from agentctl.core.text import did_you_mean
+from agentctl.flow.diagnostics import Reporter
+from agentctl.flow.plan import Fallback
+from agentctl.flow.syntax import Field, Text
+
+# The attribute that an option sets, how its text is read (None: invalid), and what is valid.
+Option = tuple[str, Callable[[str], Any], str]
+
+_MOST_RETRIES = 100
+
+
+def _whole_number(low: int, high: int) -> Callable[[str], int | None]:
+    def read(text: str) -> int | None:
+        number = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else -1
+        return number if low <= number <= high else None
+
+    return read
+
+
+def _seconds(text: str) -> float | None:
+    return parse_duration(text) or parse_duration(text + "s") or None
+
+
+def _model(text: str) -> str | None:
+    return text if text and "{" not in text and not text.startswith("$") else None
+
+
+COMMAND_OPTIONS: dict[str, Option] = {
+    "timeout": ("timeout", _seconds, "a length of time, such as 90s or 5m"),
+    "retries": ("retries", _whole_number(0, _MOST_RETRIES), f"a number up to {_MOST_RETRIES}"),
+}
+AGENT_OPTIONS: dict[str, Option] = {
+    "model": ("model", _model, "a tier or a model, such as haiku or openai:NAME"),
+    **COMMAND_OPTIONS,
+    "context": ("context", {"none": False, "auto": True}.get, "none or auto"),
+}
+CHECKPOINT_OPTIONS: dict[str, Option] = {
+    "fallback": (
+        "fallback",
+        {name: name for name in get_args(Fallback)}.get,
+        "skip, abort, notify or auto-approve",
+    ),
+    "max": ("max_passes", _whole_number(1, STEPS_PER_RUN), f"a number from 1 to {STEPS_PER_RUN:,}"),
+}
+
+
+def read_options(
+    fields: list[Field], known: Mapping[str, Option], report: Reporter
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for field in fields:
+        name = field.name or "model"
+        if name not in known:
+            hint = did_you_mean(name, known) or f"It takes {', '.join(known)}."
+            report.error(field.at, f"this step has no option {name!r}", hint, len(field.name) or 1)
+            continue
+        attribute, read, valid = known[name]
+        text = field.value.raw if isinstance(field.value, Text) else ""
+        value = read(text)
+        if value is None:
+            message = f"{text!r} is no value for {name}"
+            report.error(field.value.at, message, f"Give {valid}.", len(text))
+        elif attribute in values:
+            report.error(field.at, f"{name} is given twice", "Keep one.", len(name))
+        else:
+            values[attribute] = value
+    return values

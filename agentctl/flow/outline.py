@@ -1,0 +1,127 @@
+"""A Plan as the rows of a tree: what `graph`, `--dry-run` and the live view draw."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentctl.flow import plan
+
+_PASS_OR_ELEMENT = re.compile(r"\d+(?:#\d+)?\.\d+/|#\d+|\+.*")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    guide: str
+    """The tree's lines to the left of the title."""
+    title: str
+    node: plan.Node
+    place: str
+    """The key of its first pass, less the `each` elements around it."""
+    branch: int | None = None
+    """Which of a choice's branches this row heads."""
+
+
+def place_of(key: str) -> str:
+    return _PASS_OR_ELEMENT.sub("", key)
+
+
+def outline(flow: plan.Plan) -> list[Row]:
+    return list(_Outliner(flow).rows(flow.body.items, "", "", top=True))
+
+
+def title(node: plan.Node) -> str:
+    match node:
+        case plan.CallAgent():
+            name = node.label
+        case plan.RunCommand():
+            name = "Bash"
+        case plan.Checkpoint():
+            name = f"@{node.name}"
+        case plan.Jump():
+            name = f"back to @{node.name}"
+        case plan.Test():
+            name = f"test {node.guard.words}"
+        case plan.Each():
+            name = f"each {node.item} of {plan.spell(node.items)}"
+        case plan.SubFlow():
+            name = f"flow {node.file}"
+        case plan.Choice():
+            name = f"route {plan.spell(node.route or [])}"
+        case _:
+            name = "at once" if isinstance(node, plan.Parallel) else "in order"
+    return f"{name} → {node.var}" if node.var else name
+
+
+def branch_title(branch: plan.Branch) -> str:
+    words = " and ".join(guard.words for guard in branch.guards)
+    return words if words == "else" else f"if {words}"
+
+
+def jump_targets(body: plan.Sequence, checkpoint: int) -> list[plan.Node]:
+    """The steps and groups that share a checkpoint's lane."""
+    lane: plan.Node = body
+    node: plan.Node | None = body
+    while node is not None:
+        inner = next((c for c in plan.children(node) if c.id <= checkpoint <= c.last), None)
+        if inner and isinstance(node, plan.Parallel | plan.Each):
+            lane = inner
+        node = inner
+    return [target for target in _in_lane(lane) if target.id != checkpoint]
+
+
+def _in_lane(node: plan.Node) -> Iterator[plan.Node]:
+    if isinstance(node, plan.Sequence | plan.Choice):
+        for child in plan.children(node):
+            yield from _in_lane(child)
+    elif not isinstance(node, plan.Jump | plan.Test):
+        yield node
+
+
+_Entry = tuple[plan.Node, int | None]
+
+
+class _Outliner:
+    def __init__(self, flow: plan.Plan) -> None:
+        self._plan = flow
+
+    def rows(
+        self, nodes: list[plan.Node], guide: str, prefix: str, top: bool = False
+    ) -> Iterator[Row]:
+        entries = [entry for node in nodes for entry in _entries(node)]
+        return self._draw(entries, guide, prefix, top)
+
+    def _draw(
+        self, entries: list[_Entry], guide: str, prefix: str, top: bool = False
+    ) -> Iterator[Row]:
+        for index, (node, branch) in enumerate(entries, 1):
+            twig, trunk = ("└─ ", "   ") if index == len(entries) else ("├─ ", "│  ")
+            twig, trunk = ("", "") if top else (twig, trunk)
+            place, below = f"{prefix}{node.id}", guide + trunk
+            if isinstance(node, plan.Choice) and branch is not None:
+                yield Row(guide + twig, branch_title(node.branches[branch]), node, place, branch)
+                yield from self.rows(node.branches[branch].body.items, below, prefix)
+                continue
+            yield Row(guide + twig, title(node), node, place)
+            if isinstance(node, plan.Choice):
+                yield from self._draw([(node, n) for n in range(len(node.branches))], below, prefix)
+            elif isinstance(node, plan.SubFlow) and node.file in self._plan.subflows:
+                yield from self.rows(self._plan.subflows[node.file].items, below, f"{place}/")
+            elif isinstance(node, plan.Parallel):
+                yield from self._draw([_lane(lane) for lane in node.lanes], below, prefix)
+            else:
+                inner = node.body.items if isinstance(node, plan.Each) else plan.children(node)
+                yield from self.rows(inner, below, prefix)
+
+
+def _entries(node: plan.Node) -> list[_Entry]:
+    """A node's rows among steps that run in order, where plain brackets add nothing."""
+    if isinstance(node, plan.Sequence) and not (node.var or (node.guarded and len(node.items) > 1)):
+        return [entry for item in node.items for entry in _entries(item)]
+    if isinstance(node, plan.Choice) and node.route is None:
+        return [(node, branch) for branch in range(len(node.branches))]
+    return [(node, None)]
+
+
+def _lane(node: plan.Node) -> _Entry:
+    entries = _entries(node)
+    return entries[0] if len(entries) == 1 else (node, None)

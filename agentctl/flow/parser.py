@@ -1,0 +1,335 @@
+"""Flow text to syntax tree. After an error it reads on, so that all are reported together."""
+
+import re
+from dataclasses import dataclass, field
+
+from agentctl.core.limits import STEPS_PER_RUN
+from agentctl.flow import syntax
+from agentctl.flow.diagnostics import GiveUp, Problem, Reporter
+from agentctl.flow.forms import Form
+from agentctl.flow.layout import Item, arrange
+from agentctl.flow.scanner import AGENT_NAME, NAME, STRING, Scanner
+from agentctl.flow.syntax import Field, Guard, Node, Text
+
+_GUARD_WORDS = r"\s*(?:if\b|else\s*\)|(?:all|any)\s+(?:success|passed|failed)\s*\))"
+_GUARD = re.compile(rf"\((?={_GUARD_WORDS})\s*(if\b)?\s*", re.IGNORECASE)
+_CONDITION_TOKEN = re.compile(rf"{STRING}|(?<!\w)'[^'\n]*+'|[()]|~>", re.DOTALL)
+_OPTIONS = re.compile(rf"[ \t]*\((?!{_GUARD_WORDS})", re.IGNORECASE)
+_AGENT = re.compile(rf"\${AGENT_NAME}|{AGENT_NAME}(?::{AGENT_NAME})*+")
+_COLON = re.compile(r"[ \t]*:[ \t]*")
+_PROMPT = re.compile(r"[ \t]*:\s*(?=[\"'“‘„«])")
+_DEFINITION = re.compile(rf"\$({AGENT_NAME})[ \t]*(?::=|:(?=[ \t]*\{{))|@[ \t]*define-agents\b")
+_SCHEDULE = re.compile(r"@[ \t]*schedule[ \t]*(?=\()")
+_AT = re.compile(r"@[ \t]*")
+_OPERATOR = re.compile(r"->|~>|\|\|")
+_INDENT = re.compile(r"[^\S\n]*")
+_WRONG_OPERATORS = {"=>": "->", "&&": "->", "-->": "->", "- >": "->", "|": "||", ",": "||"}
+_RESERVED_FORMS = {
+    "Bash": 'Bash:"command":var',
+    "AskUserQuestion": 'AskUserQuestion:"question":var',
+    "auto": 'auto:"prompt"',
+    "each": "each({items}):item => [ ... ]:results",
+    "flow": 'flow("other.flow", KEY="value"):var',
+    "route": 'route({var}) => [(if "A")~> a || (if "B")~> b]',
+}
+
+
+def parse(report: Reporter, form: Form) -> syntax.Tree:
+    return _Parser(report, form).tree()
+
+
+def too_many_steps(report: Reporter, at: int) -> GiveUp:
+    return report.fatal(
+        at, f"the flow is past the limit of {STEPS_PER_RUN:,} steps a run", "Split it into several."
+    )
+
+
+@dataclass
+class _Row:
+    """One group's items so far, and what stands between the last one and the cursor."""
+
+    indent: int
+    gap: int
+    in_route: bool
+    items: list[Item] = field(default_factory=list)
+    operator: str | None = None
+    operator_at: int = 0
+    after_error: bool = False
+    parallel: syntax.Parallel | None = None
+
+    @property
+    def after_step(self) -> bool:
+        return bool(self.items) and not isinstance(self.items[-1].node, Guard)
+
+
+class _Parser:
+    def __init__(self, report: Reporter, form: Form) -> None:
+        self._report = report
+        self._scan = Scanner(report, form)
+        self._tree = syntax.Tree(syntax.Sequence(form.start, []), [], [], [], set())
+        self._steps = 0
+
+    def tree(self) -> syntax.Tree:
+        start = self._scan.at
+        self._tree.body = self._group(start, _Row(0, max(start - 1, 0), False), bracketed=False)
+        return self._tree
+
+    def _group(self, at: int, row: _Row, *, bracketed: bool) -> syntax.Sequence:
+        scan = self._scan
+        while True:
+            scan.skip_blank()
+            if scan.at_end() or (bracketed and scan.sees("]")):
+                break
+            start = scan.at
+            try:
+                self._advance(row)
+            except Problem as problem:
+                scan.recover(problem)
+                scan.at = max(scan.at, start + 1)
+                row.operator, row.after_error = None, True
+        if row.operator and not row.after_error:
+            message = f"no step follows this {row.operator}"
+            self._report.error(row.operator_at, message, "Add a step, or remove it.", 2)
+        if bracketed and not scan.take("]"):
+            self._report.error(at, "this [ is never closed", "Add the matching ].")
+        elif bracketed and not row.items and not row.after_error:
+            self._report.error(at, "this group is empty", "Put a step in it, or remove it.")
+        return arrange(at, row.items, self._report)
+
+    def _advance(self, row: _Row) -> None:
+        scan = self._scan
+        start = scan.at
+        if found := scan.match(_OPERATOR):
+            self._operator(row, found[0], start)
+        elif scan.sees(("$", "@")) and self._declaration():
+            # An arrow after a declaration joins what stands around it.
+            scan.skip_blank()
+            if (row.operator or not row.after_step) and scan.take("->"):
+                row.operator_at = scan.at - 2
+        elif scan.sees("(") and (found := scan.match(_GUARD)):
+            self._add_guard(row, self._item(row, start), self._guard(found))
+        else:
+            self._check_join(row)
+            item = self._item(row, start)
+            self._add_step(row, item, self._unit(row.indent))
+
+    def _operator(self, row: _Row, operator: str, at: int) -> None:
+        if row.operator or not (row.after_step or row.after_error):
+            if operator == "~>" and not row.items and not row.operator:
+                row.operator, row.operator_at = operator, at
+                return
+            self._report.error(at, f"no step stands before this {operator}", "Remove it.", 2)
+            return
+        row.operator, row.operator_at = operator, at
+
+    def _check_join(self, row: _Row) -> None:
+        scan = self._scan
+        if row.after_error:
+            return
+        if row.operator == "~>":
+            hint = "Use -> to run one step after another, or add (if ...) after ~>."
+            self._report.error(row.operator_at, "~> needs a guard", hint, 2)
+        if row.operator or not row.after_step:
+            return
+        for wrong, right in _WRONG_OPERATORS.items():
+            if scan.take(wrong):
+                at = scan.at - len(wrong)
+                self._report.error(
+                    at, f"{wrong} does not join steps", f"Write {right}.", len(wrong)
+                )
+                scan.skip_blank()
+                return
+        if scan.text[scan.at - 1] == '"':
+            raise scan.unexpected("an operator after the string", 'Inside a string, write \\".')
+        if not scan.sees(("$", "@", "[")) and not _AGENT.match(scan.text, scan.at):
+            raise scan.unexpected("-> or ||")
+        self._report.error(
+            scan.at,
+            "there is no operator between this step and the one before it",
+            "Join them with -> (one after the other) or || (both at once).",
+        )
+
+    def _item(self, row: _Row, at: int) -> Item:
+        """The place of what starts at `at`; its node is filled in once it has been read."""
+        text = self._scan.text
+        newline = text.rfind("\n", row.gap, at)
+        starts_line = newline >= 0 or (row.gap == 0 and not row.items)
+        if starts_line and (indent := _INDENT.match(text, newline + 1)):
+            row.indent = len(indent[0].expandtabs(4))
+        return Item(self._tree.body, starts_line, row.indent)
+
+    def _add_step(self, row: _Row, item: Item, node: Node) -> None:
+        last = row.items[-1].node if row.items else None
+        if row.operator != "||" or last is None or isinstance(last, Guard):
+            item.node = node
+            row.items.append(item)
+        elif last is row.parallel:
+            row.parallel.lanes.append(node)
+        else:
+            row.items[-1].node = row.parallel = syntax.Parallel(last.at, [last, node])
+        row.operator, row.after_error, row.gap = None, False, self._scan.at
+
+    def _add_guard(self, row: _Row, item: Item, guard: Guard) -> None:
+        scan = self._scan
+        end = scan.at
+        scan.skip_blank()
+        arrow_follows = scan.take("~>")
+        if not arrow_follows:
+            scan.at = end
+        if not arrow_follows and row.operator != "~>":
+            if guard.var and guard.condition:
+                self._add_step(row, item, syntax.Test(guard.at, guard.condition, guard.var))
+                return
+            hint = f"Write {scan.text[guard.at : end]}~> step."
+            self._report.error(end - 1, "a guard needs ~> after it", hint)
+            scan.skip_blank()
+            scan.take("->")
+        if row.operator == "||" and not row.in_route:
+            self._add_guarded_lane(row, item, guard)
+            return
+        # Only a guard that starts a line, or the first of a line's many, can line up with another.
+        line_start = scan.text.rfind("\n", max(guard.at - 1000, 0), guard.at) + 1
+        item.column = len(scan.text[max(line_start, guard.at - 1000) : guard.at].expandtabs(4))
+        item.node, item.joined = guard, row.operator in ("~>", "||")
+        row.items.append(item)
+        row.operator, row.after_error, row.gap = None, False, end
+
+    def _add_guarded_lane(self, row: _Row, item: Item, guard: Guard) -> None:
+        """`(if a)~> x || (if b)~> y`: each guard covers its own lane."""
+        self._scan.skip_blank()
+        lane = self._guarded(guard, self._unit(row.indent))
+        if len(row.items) > 1 and row.items[-1].node is not row.parallel:
+            first, step = row.items[-2], row.items[-1]
+            if isinstance(first.node, Guard) and not (
+                step.starts_line or isinstance(step.node, Guard)
+            ):
+                first.node = self._guarded(first.node, step.node)
+                row.items.pop()
+        self._add_step(row, item, lane)
+
+    def _guarded(self, guard: Guard, node: Node) -> Node:
+        items = [Item(guard, starts_line=False, indent=0), Item(node, starts_line=False, indent=0)]
+        return arrange(guard.at, items, self._report)
+
+    def _guard(self, opening: re.Match[str]) -> Guard:
+        scan = self._scan
+        depth = 1
+        for token in _CONDITION_TOKEN.finditer(scan.text, scan.at, scan.end):
+            depth += {"(": 1, ")": -1}.get(token[0], 0)
+            if depth == 0:
+                words = Text(scan.at, scan.text[scan.at : token.start()].rstrip())
+                scan.at = token.end()
+                if not words.raw:
+                    raise Problem(
+                        opening.start(), "this guard has no condition", "Say what it tests."
+                    )
+                is_else = not opening[1] and words.raw.lower() == "else"
+                return Guard(opening.start(), None if is_else else words, self._var())
+            if token[0] == "~>":
+                break
+        raise Problem(opening.start(), "this ( is never closed", "End the condition with ).")
+
+    def _unit(self, indent: int) -> Node:
+        scan = self._scan
+        at = scan.at
+        if scan.sees("["):
+            group = self._bracketed(indent)
+            group.var = self._var()
+            return group
+        self._steps += 1
+        if self._steps > STEPS_PER_RUN:
+            raise too_many_steps(self._report, at)
+        if name := scan.match(_AGENT):
+            if name[0].partition(":")[0] in _RESERVED_FORMS:
+                return self._reserved(at, name[0], indent)
+            return self._step(at, name[0])
+        if scan.match(_AT):
+            step = self._step(at, scan.name("the checkpoint's name"))
+            return syntax.Checkpoint(at, step.agent, step.prompt, step.var, step.options)
+        if scan.sees("]"):
+            raise Problem(at, "this ] closes nothing", "Remove it, or add the matching [.")
+        raise scan.unexpected("a step", 'A step looks like agent:"prompt":var.')
+
+    def _bracketed(self, indent: int, *, in_route: bool = False) -> syntax.Sequence:
+        scan = self._scan
+        scan.expect("[", "to open the group")
+        scan.enter()
+        group = self._group(scan.at - 1, _Row(indent, scan.at, in_route), bracketed=True)
+        scan.leave()
+        return group
+
+    def _step(self, at: int, name: str) -> syntax.Step:
+        scan = self._scan
+        options = scan.options() if scan.match(_OPTIONS) else []
+        prompt = scan.string("a prompt in double quotes") if scan.match(_PROMPT) else None
+        return syntax.Step(at, name, prompt, self._var(), options)
+
+    def _var(self) -> str | None:
+        return self._scan.name("a variable's name") if self._scan.match(_COLON) else None
+
+    def _reserved(self, at: int, word: str, indent: int) -> Node:
+        if word in ("each", "route", "flow"):
+            arguments = self._scan.options() if self._scan.match(_OPTIONS) else []
+            first = arguments[0].value if arguments and not arguments[0].name else None
+            if isinstance(first, Text) and word == "flow":
+                return syntax.SubFlow(at, first, arguments[1:], self._var())
+            if isinstance(first, Text) and len(arguments) == 1:
+                return (self._each if word == "each" else self._route)(at, first, indent)
+        elif word in _RESERVED_FORMS and (step := self._step(at, word)).prompt:
+            if word == "AskUserQuestion":
+                return syntax.Checkpoint(at, word, step.prompt, step.var, step.options)
+            return step
+        word = word.partition(":")[0]
+        raise Problem(at, f"`{word}` is reserved", f"Write {_RESERVED_FORMS[word]}.", len(word))
+
+    def _each(self, at: int, items: Text, indent: int) -> Node:
+        item = self._var()
+        if item is None:
+            raise self._scan.unexpected("a name for the element", _RESERVED_FORMS["each"])
+        self._scan.expect("=>", "after the element's name")
+        return syntax.Each(at, items, item, self._bracketed(indent), self._var())
+
+    def _route(self, at: int, subject: Text, indent: int) -> Node:
+        self._scan.expect("=>", "after route(...)")
+        match self._bracketed(indent, in_route=True).items:
+            case [syntax.Choice(branches=branches, route=None)]:
+                return syntax.Choice(at, branches, subject, self._var())
+        hint = f"Write {_RESERVED_FORMS['route']}."
+        raise Problem(at, "each arm of a route starts with a guard", hint, len("route"))
+
+    def _declaration(self) -> bool:
+        """Read a definition, a constant or a schedule, if one stands at the cursor."""
+        scan, tree = self._scan, self._tree
+        at = scan.at
+        if scan.match(_SCHEDULE):
+            scan.take("(")
+            scan.skip_blank()
+            tree.schedules.append(scan.string("a schedule"))
+            scan.expect(")", "after the schedule")
+            return True
+        opening = scan.match(_DEFINITION)
+        if not opening:
+            return False
+        scan.skip_blank()
+        braced = scan.sees("{")
+        try:
+            self._declare(at, opening[1], scan.value())
+        except Problem as problem:
+            if not braced:
+                raise
+            self._report.problem(problem)
+            scan.skip_braces(opening.end())
+            tree.unreadable.update(re.findall(NAME, scan.text[at : scan.at]))
+        return True
+
+    def _declare(self, at: int, name: str | None, value: syntax.Value) -> None:
+        match value:
+            case syntax.Record() if name is None:
+                self._tree.definitions += value.fields
+            case syntax.Record() if name:
+                self._tree.definitions.append(Field(at, name, value))
+            case Text() if name:
+                self._tree.constants.append(Field(at, name, value))
+            case _:
+                hint = 'Define an agent as $name := {prompt: "..."}, a constant as $NAME := "text".'
+                self._report.error(value.at, "this defines neither an agent nor a constant", hint)

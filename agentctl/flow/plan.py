@@ -1,0 +1,275 @@
+"""The Plan: a checked flow with its agents' definitions, ready to store and to run.
+
+Stored journals hold these types, so a field may be added with a default but never renamed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.limits import CONTEXT_CHARACTERS, LOOP_PASSES
+
+RUN_DIR = "RUN_DIR"
+_OPPOSITES = {"passed": "failed", "success": "failed", "approved": "rejected"}
+
+FieldPath = tuple[str | int, ...]
+Fallback = Literal["skip", "abort", "notify", "auto-approve"]
+Quantity = Literal["all", "any"]
+
+
+class _Tagged(msgspec.Struct, tag=True, omit_defaults=True):
+    pass
+
+
+class Parameter(_Tagged):
+    name: str
+
+
+class Variable(_Tagged):
+    name: str
+    path: FieldPath = ()
+    own: bool = False
+    """Bound by the very step that reads it: literal text until it has a value."""
+
+
+Part = str | Parameter | Variable
+Template = list[Part]
+
+
+class Passed(_Tagged):
+    """Tests an outcome: of the step that bound `var`, or else of the guard's subject."""
+
+    wanted: bool
+    quantity: Quantity
+    var: str | None = None
+
+
+class Approved(_Tagged):
+    wanted: bool
+
+
+class Attempts(_Tagged):
+    loop: int
+
+
+Operand = Template | Attempts
+
+
+class Truthy(_Tagged):
+    value: Operand
+
+
+class Compare(_Tagged):
+    left: Operand
+    operator: Literal["==", "!=", "<", "<=", ">", ">=", "contains"]
+    right: Operand
+
+
+class Judged(_Tagged):
+    words: Template
+    variables: list[str]
+
+
+class Not(_Tagged):
+    operand: Condition
+
+
+class Combined(_Tagged):
+    quantity: Quantity
+    operands: list[Condition]
+
+
+Condition = Passed | Approved | Truthy | Compare | Judged | Not | Combined
+
+
+class Signal(msgspec.Struct, frozen=True):
+    """A variable that one parallel lane hands to its siblings."""
+
+    group: int
+    lane: int
+    var: str
+
+
+class BaseNode(_Tagged, kw_only=True):
+    id: int = 0
+    """Steps are numbered in the order of the text; a group has its first step's number."""
+    last: int = 0
+    """The highest number inside this node."""
+    line: int = 0
+    var: str | None = None
+    guarded: bool = False
+    """A guard tests this node's outcome, so its failure does not end the run by itself."""
+    waits: list[Signal] = []
+    publishes: list[Signal] = []
+
+
+class CallAgent(BaseNode):
+    agent: int
+    """An index into `Plan.agents`."""
+    label: str
+    prompt: Template
+    model: str | None = None
+    timeout: float | None = None
+    retries: int = 0
+    context: bool = True
+    fields: list[FieldPath] = []
+    listed: bool = False
+    """The flow takes the answer apart into elements."""
+
+
+class RunCommand(BaseNode):
+    command: Template
+    script: str
+    """The command with a shell variable in the place of each value."""
+    timeout: float | None = None
+    retries: int = 0
+
+
+class Checkpoint(BaseNode):
+    name: str
+    question: Template | None = None
+    stops: bool = True
+    fallback: Fallback | None = None
+    max_passes: int = LOOP_PASSES
+    tested: bool = False
+    """A guard tests the answer, so a rejection does not end the run."""
+
+
+class Jump(BaseNode):
+    name: str
+    target: int
+    max_passes: int = LOOP_PASSES
+
+
+class Guard(msgspec.Struct, omit_defaults=True):
+    words: str
+    condition: Condition | None
+    """None for `(else)`."""
+    var: str | None = None
+
+
+class Branch(msgspec.Struct):
+    guards: list[Guard]
+    body: Sequence
+
+
+class Choice(BaseNode):
+    branches: list[Branch]
+    route: Template | None = None
+    defers: list[str] = []
+    """Variables whose outcome a later guard tests again, and may still take."""
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether some branch is sure to run."""
+        conditions = {branch.guards[0].words for branch in self.branches if len(branch.guards) == 1}
+        opposites = {f"!{words}" for words in conditions} | {
+            words.removesuffix(word) + opposite
+            for words in conditions
+            for word, opposite in _OPPOSITES.items()
+            if words.rpartition(".")[2] == word
+        }
+        return self.route is not None or "else" in conditions or bool(conditions & opposites)
+
+
+class Test(BaseNode):
+    guard: Guard
+
+
+class Sequence(BaseNode):
+    items: list[Node]
+
+
+class Parallel(BaseNode):
+    lanes: list[Node]
+    signals: list[Signal] = []
+
+
+class Each(BaseNode):
+    items: Template
+    item: str
+    body: Sequence
+
+
+class SubFlow(BaseNode):
+    file: str
+    arguments: dict[str, Template]
+
+
+Node = (
+    CallAgent
+    | RunCommand
+    | Checkpoint
+    | Jump
+    | Choice
+    | Test
+    | Sequence
+    | Parallel
+    | Each
+    | SubFlow
+)
+
+
+class Plan(msgspec.Struct, kw_only=True):
+    file: str
+    body: Sequence
+    agents: list[AgentSpec]
+    """A temp agent without a path is one that the flow defines."""
+    subflows: dict[str, Sequence] = {}
+    values: dict[str, str] = {}
+    """Of the parameters that are not secret."""
+    secrets: list[str] = []
+    schedules: list[str] = []
+    context_characters: int = CONTEXT_CHARACTERS
+
+    def nodes(self) -> Iterator[Node]:
+        for body in (self.body, *self.subflows.values()):
+            yield from walk(body)
+
+
+def children(node: Node) -> list[Node]:
+    match node:
+        case Sequence():
+            return node.items
+        case Parallel():
+            return node.lanes
+        case Choice():
+            return [branch.body for branch in node.branches]
+        case Each():
+            return [node.body]
+        case _:
+            return []
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """`node` and all inside it, in the order of the text."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack += reversed(children(node))
+
+
+def spell_path(path: FieldPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+
+
+def spell(template: Template) -> str:
+    """A template much as it was written."""
+    return "".join(
+        part
+        if isinstance(part, str)
+        else f"{{{{{part.name}}}}}"
+        if isinstance(part, Parameter)
+        else f"{{{part.name}{spell_path(part.path)}}}"
+        for part in template
+    )
+
+
+def find_step(body: Sequence, number: int) -> CallAgent | RunCommand:
+    steps = (node for node in walk(body) if isinstance(node, CallAgent | RunCommand))
+    return next(step for step in steps if step.id == number)

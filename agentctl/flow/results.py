@@ -1,0 +1,127 @@
+"""What a step leaves behind, and how a flow reads it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from agentctl.core.events import Outcome
+from agentctl.flow.plan import FieldPath
+
+_FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*$", re.MULTILINE)
+_INLINE_FENCE = re.compile(r"```(?:json)?([^`]+)```")
+_MISSING = object()
+
+
+class NoSuchField(LookupError):
+    pass
+
+
+@dataclass(eq=False)
+class Result:
+    key: str
+    step: int
+    label: str
+    outcome: Outcome
+    var: str | None = None
+    agent: str | None = None
+    """The id of the agent that answered."""
+    task: str = ""
+    model: str | None = None
+    parts: tuple[Result, ...] = ()
+    """For a group, an `each` or a sub-flow: the results that make its outcome."""
+    verdict: bool | None = None
+    verdict_keys: tuple[str, ...] = ()
+    taken: bool = False
+    """A branch has dealt with its failure."""
+
+    @classmethod
+    def of_text(cls, name: str, text: str, step: int = 0) -> Result:
+        return cls("", step, name, Outcome("passed", text), var=name)
+
+    @property
+    def text(self) -> str:
+        if self.agent and not self.outcome.output:
+            return self.outcome.error or ""
+        return self.outcome.output
+
+    @property
+    def failed(self) -> bool:
+        """As far as is known without asking for a verdict."""
+        return any(
+            leaf.outcome.status == "failed" or leaf.verdict is False for leaf in self.leaves()
+        )
+
+    def leaves(self) -> Iterator[Result]:
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.leaves()
+
+    @cached_property
+    def data(self) -> Any:
+        return parse_json(self.text)
+
+    @property
+    def is_json(self) -> bool:
+        return isinstance(self.data, list | dict)
+
+    def field(self, path: FieldPath) -> str:
+        if not path:
+            return self.text
+        value = self.text if self.data is _MISSING else self.data
+        for part in path:
+            value = _descend(value, part)
+        return as_text(value)
+
+    def lacks(self, paths: list[FieldPath]) -> list[FieldPath]:
+        missing = []
+        for path in paths:
+            try:
+                self.field(path)
+            except NoSuchField:
+                missing.append(path)
+        return missing
+
+
+def parse_json(text: str) -> Any:
+    """The JSON that `text` is, or holds in its last fenced block that parses."""
+    blocks = [*_INLINE_FENCE.findall(text), *_FENCE.split(text)[1::2]] if "```" in text else []
+    for candidate in (text, *reversed(blocks)):
+        try:
+            return msgspec.json.decode(candidate)
+        except (ValueError, RecursionError):
+            continue
+    return _MISSING
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def elements(text: str) -> list[str]:
+    """A JSON list's elements, or else the lines that are not blank."""
+    data = parse_json(text)
+    if isinstance(data, list):
+        return [as_text(element) for element in data]
+    return [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
+
+
+def _descend(value: Any, part: str | int) -> Any:
+    if isinstance(value, str):
+        data = parse_json(value)
+        value = data if isinstance(data, list | dict) else elements(value)
+    if isinstance(value, dict) and part in value:
+        return value[part]
+    if isinstance(value, list | dict) and part == "length":
+        return len(value)
+    if isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
+        return value[part]
+    raise NoSuchField(part)

@@ -1,0 +1,191 @@
+"""A cursor over a flow's text: blanks, comments, strings, values and options."""
+
+import re
+from collections.abc import Iterator
+
+from agentctl.core.limits import NESTING_LEVELS
+from agentctl.flow.diagnostics import GiveUp, Problem, Reporter
+from agentctl.flow.forms import Form
+from agentctl.flow.syntax import Field, Record, Text, Value, Values
+
+NAME = r"\w(?:\w|-(?!>))*+"
+AGENT_NAME = r"\w(?:\w|-(?!>)|\.(?=\w))*+"
+STRING = r'"(?:[^"\\]++|\\.)*+"'
+
+_BLANK = re.compile(r"(?:[\s\u200b\ufeff]++|(?:#|//)[^\n]*+)*+")
+_FLOW_END = re.compile(r"(?:-{3,}|```)[ \t]*(?:\n|\Z)")
+_STRING = re.compile(STRING, re.DOTALL)
+_SINGLE_QUOTED = re.compile(r"'[^'\n]*+'")
+_NAME = re.compile(NAME)
+_WORD = re.compile(r"(?:\{\{[^{}\n]*+\}\}|\{[\w.\[\]-]++\}|[\w$./:*+@-]|\([^()\n]*+\))++")
+_FIELD_NAME = re.compile(rf"\$?({AGENT_NAME})|\"([^\"\n]*+)\"")
+_OPTION_NAME = re.compile(rf"({NAME})[ \t]*(?:=|:(?=[ \t\"]))")
+_RESUME = re.compile(rf"(?:{STRING}|“[^”]*+”|(?:#|//)[^\n]*+|(?!->|~>|\|\|)[^\[\]\n])*+", re.DOTALL)
+_BRACES = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
+
+_TYPOGRAPHIC = (
+    (re.compile("[“”„«»‘’]"), "a typographic quote", '"'),
+    (re.compile("[→⟶➔➜➝⇒]|[–—−]>"), "a typographic arrow", "->"),
+    (re.compile("[⇝↝⤳]|[∼˜]>"), "a typographic arrow", "~>"),
+    (re.compile("[‖∥]"), "a typographic bar", "||"),
+)
+
+
+class Scanner:
+    def __init__(self, report: Reporter, form: Form) -> None:
+        self.report = report
+        self.text = report.text
+        self.at = form.start
+        self.end = form.end
+        self._depth = 0
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Consume `pattern` if it stands at the cursor."""
+        found = pattern.match(self.text, self.at, self.end)
+        if found:
+            self.at = found.end()
+        return found
+
+    def sees(self, literal: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(literal, self.at, self.end)
+
+    def take(self, literal: str) -> bool:
+        seen = self.sees(literal)
+        if seen:
+            self.at += len(literal)
+        return seen
+
+    def skip_blank(self) -> None:
+        self.match(_BLANK)
+
+    def expect(self, literal: str, where: str) -> None:
+        self.skip_blank()
+        if not self.take(literal):
+            raise self.unexpected(f"`{literal}` {where}")
+
+    def at_end(self) -> bool:
+        """At the end of the text, or at a `---` line, after which comes prose."""
+        return self.at >= self.end or (
+            self.text[self.at - 1] == "\n" and bool(_FLOW_END.match(self.text, self.at, self.end))
+        )
+
+    def enter(self) -> None:
+        self._depth += 1
+        if self._depth > NESTING_LEVELS:
+            raise too_deep(self.report, self.at - 1)
+
+    def leave(self) -> None:
+        self._depth -= 1
+
+    def unexpected(self, wanted: str, hint: str | None = None) -> Problem:
+        """Why what stands at the cursor is not `wanted`."""
+        if self.at_end():
+            last = len(self.text[: self.at].rstrip()) - 1
+            return Problem(max(last, 0), f"expected {wanted}, but the flow ends here", hint)
+        for pattern, what, plain in _TYPOGRAPHIC:
+            if found := pattern.match(self.text, self.at):
+                return Problem(
+                    self.at,
+                    f"{found[0]} is {what}, which is not flow syntax",
+                    f"Type {plain} instead. Word processors and chat apps swap it in.",
+                    len(found[0]),
+                )
+        word = _NAME.match(self.text, self.at)
+        seen = word[0][:40] if word else self.text[self.at]
+        return Problem(self.at, f"expected {wanted}, found {seen!r}", hint, len(seen))
+
+    def recover(self, problem: Problem) -> None:
+        """Report `problem` and move on to the next operator, bracket or line."""
+        self.report.problem(problem)
+        self.match(_RESUME)
+
+    def skip_braces(self, start: int) -> None:
+        """Move past the `{...}` that opens at or after `start`."""
+        depth = 0
+        self.at = self.end
+        for token in _BRACES.finditer(self.text, start, self.end):
+            depth += {"{": 1, "}": -1}.get(token[0], 0)
+            if depth <= 0 and token[0] == "}":
+                self.at = token.end()
+                return
+
+    def name(self, wanted: str) -> str:
+        if found := self.match(_NAME):
+            return found[0]
+        raise self.unexpected(wanted, "A name holds letters, digits, - and _.")
+
+    def string(self, wanted: str) -> Text:
+        start = self.at
+        if self.sees('"""'):
+            raise self.report.fatal(
+                start, "triple quotes are not flow syntax", 'A string in one " may span lines.'
+            )
+        if found := self.match(_STRING):
+            return Text(start + 1, found[0][1:-1])
+        if not self.sees('"'):
+            raise self.unexpected(wanted, "Text stands in double quotes.")
+        if "”" in self.text[start : self.end]:
+            hint = 'It seems to end with a typographic quote (”); type " instead.'
+        else:
+            hint = 'End it with ", and write a quote inside a string as \\".'
+        raise self.report.fatal(start, "this string never ends", hint)
+
+    def scalar(self, wanted: str) -> Text:
+        start = self.at
+        if found := self.match(_SINGLE_QUOTED):
+            return Text(start + 1, found[0][1:-1])
+        if found := self.match(_WORD):
+            return Text(start, found[0])
+        return self.string(wanted)
+
+    def value(self) -> Value:
+        self.skip_blank()
+        start = self.at
+        if self.take("["):
+            return Values(start, [self.value() for _ in self._until("]")])
+        if not self.sees("{{") and self.take("{"):
+            return Record(start, [self._field() for _ in self._until("}")])
+        return self.scalar("a value")
+
+    def options(self) -> list[Field]:
+        """`name=value, ...)`, after the opening bracket. A lone value has an empty name."""
+        options = []
+        for _ in self._until(")"):
+            start = self.at
+            named = self.match(_OPTION_NAME)
+            self.skip_blank()
+            options.append(Field(start, named[1] if named else "", self.scalar("an option")))
+        return options
+
+    def _field(self) -> Field:
+        start = self.at
+        name = self.match(_FIELD_NAME)
+        if not name:
+            raise self.unexpected("a field's name or `}`", 'Write fields as name: "value".')
+        self.skip_blank()
+        if not self.take(":="):
+            self.expect(":", "after the field's name")
+        return Field(start, name[1] or name[2], self.value())
+
+    def _until(self, closer: str) -> Iterator[None]:
+        """Yields before each element of a list; commas are optional."""
+        self.enter()
+        try:
+            self.skip_blank()
+            while not self.take(closer):
+                if self.at_end():
+                    raise self.unexpected(f"`{closer}`")
+                yield
+                self.skip_blank()
+                self.take(",")
+                self.skip_blank()
+        finally:
+            self.leave()
+
+
+def too_deep(report: Reporter, at: int) -> GiveUp:
+    return report.fatal(
+        at,
+        f"the flow is past the limit of {NESTING_LEVELS} levels of nesting",
+        "Groups, nested guards and sub-flows each add a level.",
+    )

@@ -1,0 +1,79 @@
+"""Runs one agent step or one `Bash` step: builds the request and checks the answer."""
+
+from dataclasses import replace
+
+from agentctl.core.events import Outcome, StepRevised
+from agentctl.flow import plan, prompts, shell
+from agentctl.flow.host import AgentCall, Command, Host
+from agentctl.flow.lane import Lane, Unreadable
+from agentctl.flow.results import Result
+
+COMMAND_LABEL = "Bash"
+
+
+async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Host) -> Result:
+    key = lane.next_key(node)
+    agent = flow.agents[node.agent]
+    model = node.model or agent.model
+    result = Result(key, node.id, node.label, Outcome("failed"), node.var, agent.id, model=model)
+    try:
+        result.task = prompt = lane.render(node.prompt) or prompts.NO_PROMPT
+    except Unreadable as error:
+        return _settled(result, Outcome("failed", error=str(error)), host)
+    if node.context and not lane.reads_variable(node.prompt):
+        budget = flow.context_characters
+        prompt = prompts.with_context(prompt, lane.history, lane.history_is_cut, budget)
+    call = AgentCall(
+        key=key,
+        label=node.label,
+        var=node.var,
+        agent=agent,
+        prompt=prompts.with_format(prompt, node),
+        model=model,
+        timeout=node.timeout,
+        retries=node.retries,
+        guarded=lane.guarded,
+    )
+    result = replace(result, outcome=await host.call_agent(call))
+    if result.outcome.status != "passed":
+        return result
+    if not result.text.strip():
+        return _settled(result, Outcome("failed", error="the answer is empty"), host)
+    if missing := result.lacks(node.fields):
+        prompt = prompts.repair(result.task, result.text, missing, node)
+        outcome = await host.call_agent(
+            replace(call, key=f"{key}+repair", prompt=prompt, purpose="repair")
+        )
+        if outcome.status == "passed" and (
+            missing := replace(result, outcome=outcome).lacks(node.fields)
+        ):
+            cause = f"the answer lacks the JSON fields {prompts.name_fields(missing)}, asked twice"
+            outcome = Outcome("failed", outcome.output, cause)
+        return _settled(result, outcome, host)
+    return result
+
+
+async def run_command(node: plan.RunCommand, lane: Lane, host: Host) -> Result:
+    key = lane.next_key(node)
+    result = Result(key, node.id, COMMAND_LABEL, Outcome("failed"), node.var)
+    try:
+        values = [lane.value(part, None) for part in node.command if not isinstance(part, str)]
+        script = shell.bind(node.script, values)
+    except (Unreadable, ValueError) as error:
+        return _settled(result, Outcome("failed", error=str(error)), host)
+    command = Command(
+        key=key,
+        label=COMMAND_LABEL,
+        var=node.var,
+        script=script,
+        shown=lane.render(node.command),
+        timeout=node.timeout,
+        retries=node.retries,
+        guarded=lane.guarded,
+    )
+    return replace(result, outcome=await host.run_command(command))
+
+
+def _settled(result: Result, outcome: Outcome, host: Host) -> Result:
+    host.note(StepRevised(result.key, result.label, outcome))
+    return replace(result, outcome=outcome)

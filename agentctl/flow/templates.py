@@ -1,0 +1,198 @@
+"""Splits a string into text, parameters and variables, in one pass: nothing is read twice."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from agentctl.core.limits import FLOW_BYTES, MB
+from agentctl.core.text import nearest
+from agentctl.flow.diagnostics import Reporter
+from agentctl.flow.header import Declared
+from agentctl.flow.plan import RUN_DIR, FieldPath, Parameter, Template, Variable
+from agentctl.flow.syntax import Field, Text
+
+REFERENCE = r"(?P<var>\w[\w-]*+)(?P<path>(?:\.\w[\w-]*+|\[-?[0-9]{1,9}\])*+)"
+
+_TOKEN = re.compile(
+    r"\\(?P<escape>[\"\\nt{])"
+    r"|\{\{(?P<parameter>\w[\w-]*+)(?::(?P<default>[^{}]*+))?\}\}"
+    rf"|\{{{REFERENCE}\}}"
+    r"|\$(?P<constant>\w++)(?P<hyphenated>(?:-\w++)*+)"
+)
+_PATH_PART = re.compile(r"\.([\w-]+)|\[(-?[0-9]+)\]")
+_ESCAPE = re.compile(r"\\([\"\\nt{])")
+_ESCAPED = {"n": "\n", "t": "\t"}
+_SECRET_NAME = re.compile(
+    r"(?i:(?:^|[_-])(?:key|secret|token|password))$|[a-z](?:Key|Secret|Token|Password)$"
+)
+# Comparing every stray brace with every variable is quadratic; a generated flow may have both.
+_MOST_COMPARISONS = 2_000_000
+
+
+@dataclass
+class FlowParameter:
+    name: str
+    at: int
+    description: str | None
+    default: str | None
+    secret: bool
+
+
+@dataclass
+class Placed:
+    """A template, and where each of its variables stands in the file."""
+
+    template: Template
+    reads: list[tuple[Variable, int]]
+
+
+def field_path(written: str) -> FieldPath:
+    return tuple(name or int(index) for name, index in _PATH_PART.findall(written))
+
+
+def unescape(raw: str) -> str:
+    return _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), raw)
+
+
+class Templates:
+    """Reads the strings of one flow, and learns its parameters on the way."""
+
+    def __init__(
+        self,
+        report: Reporter,
+        indent: str,
+        declared: Mapping[str, Declared],
+        given: Collection[str],
+        variables: Collection[str],
+    ) -> None:
+        self._report = report
+        self._indent = indent
+        self._declared = declared
+        self._given = given
+        self._variables = variables
+        self._constants: dict[str, Text] = {}
+        self._expanding: list[str] = []
+        self._expanded = 0
+        self._near: dict[str, list[str]] = {}
+        self.parameters: dict[str, FlowParameter] = {}
+
+    def define_constants(self, constants: list[Field]) -> None:
+        for constant in constants:
+            if constant.name in self._constants:
+                self._report.error(constant.at, f"${constant.name} is defined twice", "Keep one.")
+            elif isinstance(constant.value, Text):
+                self._constants[constant.name] = constant.value
+        for text in self._constants.values():
+            self.read(text, variables=False)
+
+    def read(self, text: Text, *, variables: bool = True, shell: bool = False) -> Placed:
+        placed = Placed([], [])
+        self._read_into(placed, text, variables, shell)
+        placed.template = _joined(placed.template)
+        return placed
+
+    def _read_into(self, placed: Placed, text: Text, variables: bool, shell: bool) -> None:
+        parts, raw, done = placed.template, text.raw, 0
+        for token in _TOKEN.finditer(raw):
+            parts.append(self._dedent(raw[done : token.start()]))
+            done, at = token.end(), text.at + token.start()
+            if token["escape"]:
+                parts.append(_ESCAPED.get(token["escape"], token["escape"]))
+            elif token["parameter"]:
+                parts.append(self._parameter(token, at) or self._dedent(unescape(token[0])))
+            elif token["constant"]:
+                self._constant(placed, token, at, variables, shell)
+            elif variables and (variable := self._variable(token, at, shell)):
+                parts.append(variable)
+                placed.reads.append((variable, at))
+            else:
+                parts.append(token[0])
+        parts.append(self._dedent(raw[done:]))
+
+    def _dedent(self, text: str) -> str:
+        return text.replace("\n" + self._indent, "\n") if self._indent else text
+
+    def _parameter(self, token: re.Match[str], at: int) -> Parameter | None:
+        name, default = token["parameter"], token["default"]
+        if name == RUN_DIR:
+            return Parameter(name)
+        if not (name.isupper() or name in self._declared or name in self._given):
+            return None
+        declared = self._declared.get(name, Declared())
+        secret = declared.secret or bool(_SECRET_NAME.search(name))
+        parameter = self.parameters.setdefault(
+            name, FlowParameter(name, at, declared.description, declared.default, secret)
+        )
+        if default is not None:
+            default = unescape(default)
+            if parameter.default not in (None, default):
+                message = f"the parameter {name} has two different defaults"
+                self._report.error(at, message, "Keep one.", len(token[0]))
+            parameter.default = default
+        return Parameter(name)
+
+    def _constant(
+        self, placed: Placed, token: re.Match[str], at: int, variables: bool, shell: bool
+    ) -> None:
+        name, rest = token["constant"], token["hyphenated"]
+        if name + rest in self._constants:
+            name, rest = name + rest, ""
+        text = self._constants.get(name)
+        # `$PATH := "$PATH:bin"` means the shell's own.
+        if text is None or name in self._expanding:
+            placed.template.append(token[0])
+            return
+        self._expanded += len(text.raw) + 20
+        if self._expanded > FLOW_BYTES or len(self._expanding) > 20:
+            raise self._report.fatal(
+                at,
+                f"written out, the constants are past the limit of {FLOW_BYTES // MB} MB a flow "
+                "or 20 levels",
+            )
+        self._expanding.append(name)
+        self._read_into(placed, text, variables, shell)
+        self._expanding.pop()
+        placed.template.append(rest)
+
+    def _variable(self, token: re.Match[str], at: int, shell: bool) -> Variable | None:
+        name = token["var"]
+        shells_own = shell and token.string.endswith("$", 0, token.start())
+        if name in self._variables and not shells_own:
+            return Variable(name, field_path(token["path"]))
+        if name in self._variables:
+            self._report.warning(
+                at - 1,
+                f"${token[0]} is the shell's variable, not the flow's",
+                f"For the flow's variable write {token[0]}, without the $.",
+                len(token[0]) + 1,
+            )
+        elif not shells_own and (near := self.near_variable(name)):
+            self._report.warning(
+                at,
+                f"no step binds {name!r}, so {token[0]} stays as it is",
+                f"Did you mean {{{near}}}? For the literal text, write \\{token[0]}.",
+                len(token[0]),
+            )
+        return None
+
+    def near_variable(self, name: str) -> str | None:
+        if name not in self._near:
+            affordable = len(self._near) * len(self._variables) < _MOST_COMPARISONS
+            worthwhile = affordable and self._variables and len(name) < 100
+            self._near[name] = nearest(name, self._variables, 1, 78) if worthwhile else []
+        return next(iter(self._near[name]), None)
+
+
+def _joined(parts: Template) -> Template:
+    joined: Template = []
+    run: list[str] = []
+    for part in (*parts, None):
+        if isinstance(part, str):
+            run.append(part)
+            continue
+        if text := "".join(run):
+            joined.append(text)
+        run.clear()
+        if part is not None:
+            joined.append(part)
+    return joined
