@@ -1,0 +1,130 @@
+"""Model calls that ended: the record behind `usageCount` and `stats`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from agentctl.core.agent import Kind
+from agentctl.core.events import Event, StepFinished, StepRevised
+from agentctl.journal.database import Database
+
+# A request for repair or for a verdict costs tokens, but is no call of the agent.
+# The cost is unknown as soon as one call that used tokens has no price.
+_TALLY = """
+    coalesce(sum(purpose = 'agent'), 0),
+    coalesce(sum(purpose = 'agent' AND status = 'passed'), 0),
+    coalesce(sum(input_tokens), 0),
+    coalesce(sum(output_tokens), 0),
+    iif(sum(cost IS NULL AND input_tokens + output_tokens > 0), NULL, sum(cost)),
+    max(ended)
+"""
+
+
+@dataclass(frozen=True)
+class Tally:
+    calls: int = 0
+    passed: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    last: float | None = None
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """Some of one agent's calls."""
+
+    agent: str
+    kind: Kind
+    up_to: int
+    """The number of the last call when the selection was made; later ones are not in it."""
+    only_version: str | None = None
+    except_version: str | None = None
+
+    def clause(self) -> tuple[str, tuple[Any, ...]]:
+        return (
+            "kind = ? AND agent = ? AND number <= ? "
+            "AND version = coalesce(?, version) AND version IS NOT ?",
+            (self.kind, self.agent, self.up_to, self.only_version, self.except_version),
+        )
+
+
+class Transfer(msgspec.Struct, frozen=True):
+    """Gives calls to an agent. Those of a permanent agent are then in its `usageCount`."""
+
+    calls: Selection
+    agent: str
+    kind: Kind
+
+
+class Calls:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def record(self, run: int, event: Event) -> None:
+        if isinstance(event, StepFinished) and event.usage:
+            agent, usage = event.agent, event.usage
+            self._db.run(
+                "INSERT INTO calls (run, key, purpose, agent, kind, version, model, status, "
+                "input_tokens, output_tokens, cost, seconds, ended) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                *(run, event.key, event.purpose),
+                *((agent.id, agent.kind, agent.version) if agent else (None, None, None)),
+                *(event.model, event.outcome.status),
+                *(usage.input_tokens, usage.output_tokens, usage.cost, event.seconds, event.time),
+            )
+        elif isinstance(event, StepRevised):
+            self._db.run(
+                "UPDATE calls SET status = ? "
+                "WHERE number = (SELECT max(number) FROM calls WHERE run = ? AND key = ?)",
+                *(event.outcome.status, run, event.key),
+            )
+
+    def last_number(self) -> int:
+        return self._db.rows("SELECT max(number) FROM calls")[0][0] or 0
+
+    def uncounted(self, selection: Selection) -> Tally:
+        clause, values = selection.clause()
+        query = f"SELECT {_TALLY} FROM calls WHERE counted = 0 AND {clause}"
+        return Tally(*self._db.rows(query, *values)[0])
+
+    def uncounted_by_agent(self, *kinds: Kind) -> dict[tuple[str, Kind], Tally]:
+        return self._by_agent(f"counted = 0 AND kind IN ({', '.join('?' * len(kinds))})", *kinds)
+
+    def since(self, time: float) -> dict[tuple[str, Kind], Tally]:
+        return self._by_agent("ended >= ?", time)
+
+    def of_run_by_agent(self, run: int) -> dict[tuple[str, Kind], Tally]:
+        return self._by_agent("run = ?", run)
+
+    def of_run(self, run: int) -> Tally:
+        return Tally(*self._db.rows(f"SELECT {_TALLY} FROM calls WHERE run = ?", run)[0])
+
+    def of_run_by_key(self, run: int) -> dict[str, Tally]:
+        rows = self._db.rows(f"SELECT key, {_TALLY} FROM calls WHERE run = ? GROUP BY key", run)
+        return {key: Tally(*tally) for key, *tally in rows}
+
+    def durations(self, since: float) -> dict[tuple[str, Kind], list[float]]:
+        found: dict[tuple[str, Kind], list[float]] = {}
+        query = "SELECT agent, kind, seconds FROM calls WHERE purpose = 'agent' AND ended >= ?"
+        for agent, kind, seconds in self._db.stream(query, since):
+            found.setdefault((agent, kind), []).append(seconds)
+        return found
+
+    def transfer(self, transfer: Transfer) -> None:
+        clause, values = transfer.calls.clause()
+        # Calls that are counted already need no writing unless their agent is renamed.
+        counted = "0" if transfer.agent == transfer.calls.agent else "0, 1"
+        self._db.run(
+            f"UPDATE calls SET agent = ?, kind = ?, counted = ? "
+            f"WHERE counted IN ({counted}) AND {clause}",
+            *(transfer.agent, transfer.kind, transfer.kind == "permanent", *values),
+        )
+
+    def _by_agent(self, clause: str, *values: object) -> dict[tuple[str, Kind], Tally]:
+        rows = self._db.rows(
+            f"SELECT agent, kind, {_TALLY} FROM calls "
+            f"WHERE agent IS NOT NULL AND {clause} GROUP BY kind, agent",
+            *values,
+        )
+        return {(agent, kind): Tally(*tally) for agent, kind, *tally in rows}

@@ -1,0 +1,100 @@
+"""Runs and their events."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from agentctl.core.events import Event, RunEnded, RunStarted, RunStatus
+from agentctl.journal.calls import Calls
+from agentctl.journal.database import Database
+
+_COLUMNS = "number, id, flow, status, started, ended, error"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    number: int
+    id: str
+    flow: str
+    status: RunStatus
+    """`running` also for a run whose process died; only its lock can tell."""
+    started: float
+    ended: float | None
+    error: str | None
+
+
+class Runs:
+    def __init__(self, database: Database, calls: Calls) -> None:
+        self._db = database
+        self._calls = calls
+
+    def create(
+        self, run: str, flow: str, time: float, plan: bytes, options: bytes, needs: Iterable[str]
+    ) -> RunRecord:
+        """`needs` names temp agents that no cleanup may take while the run is live or paused."""
+        with self._db.transaction():
+            number = self._db.run(
+                "INSERT INTO runs (id, flow, status, started) VALUES (?, ?, 'running', ?)",
+                run,
+                flow,
+                time,
+            )
+            self._db.run(
+                "INSERT INTO plans VALUES (?, ?, ?)", number, options.decode(), plan.decode()
+            )
+            self._db.run_many("INSERT INTO needs VALUES (?, ?)", [(number, n) for n in set(needs)])
+        return RunRecord(number, run, flow, "running", time, None, None)
+
+    def append(self, run: RunRecord, event: Event) -> None:
+        """When this returns, the event and all that follows from it are on disk."""
+        encoded = msgspec.json.encode(event).decode()
+        with self._db.transaction():
+            self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
+            self._calls.record(run.number, event)
+            if isinstance(event, RunStarted):
+                self._set_status(run, "running", None, None)
+            elif isinstance(event, RunEnded):
+                self._set_status(run, event.status, event.time, event.error)
+
+    def _set_status(
+        self, run: RunRecord, status: RunStatus, ended: float | None, error: str | None
+    ) -> None:
+        statement = "UPDATE runs SET status = ?, ended = ?, error = ? WHERE number = ?"
+        self._db.run(statement, status, ended, error, run.number)
+
+    def events(self, run: RunRecord) -> Iterator[Event]:
+        decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+        query = "SELECT event FROM events WHERE run = ? ORDER BY number"
+        return (decoder.decode(event) for (event,) in self._db.stream(query, run.number))
+
+    def stored(self, run: RunRecord) -> tuple[str, str]:
+        """The run's Plan and options, as JSON."""
+        plan, options = self._db.rows("SELECT plan, options FROM plans WHERE run = ?", run.number)[
+            0
+        ]
+        return plan, options
+
+    def store_options(self, run: RunRecord, options: bytes) -> None:
+        self._db.run("UPDATE plans SET options = ? WHERE run = ?", options.decode(), run.number)
+
+    def latest(self, limit: int = -1) -> list[RunRecord]:
+        return self._select("ORDER BY number DESC LIMIT ?", limit)
+
+    def starting_with(self, prefix: str) -> list[RunRecord]:
+        return self._select("WHERE substr(id, 1, ?) = ? ORDER BY number DESC", len(prefix), prefix)
+
+    def unfinished(self) -> list[RunRecord]:
+        return self._select("WHERE status != 'completed' ORDER BY number DESC")
+
+    def needs(self, run: RunRecord) -> list[str]:
+        return [
+            name for (name,) in self._db.rows("SELECT name FROM needs WHERE run = ?", run.number)
+        ]
+
+    def flows(self) -> list[str]:
+        return [flow for (flow,) in self._db.rows("SELECT DISTINCT flow FROM runs")]
+
+    def _select(self, clause: str, *values: object) -> list[RunRecord]:
+        rows = self._db.rows(f"SELECT {_COLUMNS} FROM runs {clause}", *values)
+        return [RunRecord(*row) for row in rows]
