@@ -45,6 +45,13 @@ class Catalog:
     def registry(self) -> Registry:
         return Registry.load(self._workspace.registry_path)
 
+    def registry_error(self) -> BrokenRegistry | None:
+        try:
+            _ = self.registry
+        except BrokenRegistry as error:
+            return error
+        return None
+
     def agents(self) -> list[AgentSpec]:
         """All of them, shadowed and duplicate ones too."""
         return [
@@ -103,7 +110,7 @@ class Catalog:
                 if wanted in skipped.ids:
                     path = self._workspace.display(skipped.path)
                     message = f"The agent {name!r} cannot be used. {path}: {skipped.reason}"
-                    raise AgentNotFound(name, message, skipped.hint)
+                    raise AgentNotFound(name, message, skipped.hint, broken_file=str(skipped.path))
         raise self._not_found(written, name, [source for source, _ in order])
 
     def _search_order(self, written: str, name: str) -> list[tuple[Source, str]]:
@@ -168,11 +175,10 @@ class Catalog:
         return f"Did you mean {' or '.join(map(repr, names))}?" if names else None
 
     def _registry_problems(self) -> Iterator[str]:
-        try:
-            registry = self.registry
-        except BrokenRegistry as error:
+        if error := self.registry_error():
             yield f"{error.message} {error.hint}"
             return
+        registry = self.registry
         shown = self._workspace.display(registry.path)
         for name in registry.other_keys:
             yield f"{shown}: {name!r} is not an agent's entry ({{...}}), and is left as it is."

@@ -1,0 +1,198 @@
+"""Changes to agent files, the registry and the journal that happen wholly or not at all.
+
+A change is written to the journal first, then its file steps are done one by one, and then its
+journal effects commit as the note of it is deleted. Whoever next finds the note finishes the
+steps. Each step is atomic and says "replace X by Y if it is still X", so doing one twice is
+harmless, and an edit made in the meantime is never lost.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentctl.catalog.catalog import Catalog
+from agentctl.catalog.registry import Registry
+from agentctl.catalog.workspace import Workspace
+from agentctl.core.errors import AgentctlError
+from agentctl.journal.calls import Transfer
+from agentctl.journal.journal import Journal
+from agentctl.journal.removals import Removal
+
+
+class _Put(msgspec.Struct, tag=True):
+    """None stands for no file."""
+
+    path: str
+    before: bytes | None
+    after: bytes | None
+
+    def apply(self, workspace: Workspace) -> None:
+        path = workspace.root / self.path
+        if _content(path) != self.before:
+            return
+        if self.after is None:
+            path.unlink(missing_ok=True)
+            _sync_folder(path.parent)
+        else:
+            write_atomically(path, self.after)
+
+    def inverse(self) -> "_Put":
+        return _Put(self.path, self.after, self.before)
+
+
+class _Move(msgspec.Struct, tag=True):
+    source: str
+    target: str
+
+    def apply(self, workspace: Workspace) -> None:
+        source, target = workspace.root / self.source, workspace.root / self.target
+        if os.path.lexists(source) and not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            _sync_folder(target.parent)
+            _sync_folder(source.parent)
+
+    def inverse(self) -> "_Move":
+        return _Move(self.target, self.source)
+
+
+class _Entries(msgspec.Struct, tag=True):
+    """Registry entries as JSON, before and after."""
+
+    entries: dict[str, tuple[str, str]]
+
+    def apply(self, workspace: Workspace) -> None:
+        registry = Registry.load(workspace.registry_path)
+        current = registry.entries
+        for name, (before, after) in self.entries.items():
+            if current.get(name) == json.loads(before):
+                registry.put(name, json.loads(after))
+        write_atomically(workspace.registry_path.resolve(), registry.dump().encode())
+
+    def inverse(self) -> "_Entries":
+        return _Entries({name: (after, before) for name, (before, after) in self.entries.items()})
+
+
+class _Note(msgspec.Struct):
+    steps: list[_Put | _Move | _Entries] = []
+    removals: list[Removal] = []
+    restored: list[int] = []
+    transfers: list[Transfer] = []
+
+
+class Change:
+    """Collects steps; nothing happens before `commit`. `catalog` is the state before them."""
+
+    def __init__(self, workspace: Workspace, journal: Journal, catalog: Catalog) -> None:
+        self.workspace = workspace
+        self.journal = journal
+        self.catalog = catalog
+        self._note = _Note()
+        self._entries: dict[str, dict[str, Any] | None] = {}
+        self._stored: dict[str, dict[str, Any]] | None = None
+
+    def write(self, path: Path, before: bytes | None, after: bytes | None) -> None:
+        if before != after:
+            self._note.steps.append(_Put(self.workspace.display(path), before, after))
+
+    def move(self, source: Path, target: Path) -> None:
+        if source != target:
+            self._note.steps.append(_Move(*map(self.workspace.display, (source, target))))
+
+    def entry(self, name: str) -> dict[str, Any] | None:
+        """A registry entry as this change has left it so far."""
+        return self._entries[name] if name in self._entries else self._stored_entries().get(name)
+
+    def set_entry(self, name: str, entry: dict[str, Any] | None) -> None:
+        if entry != self.entry(name):
+            self._entries[name] = entry
+
+    def log_removal(self, removal: Removal) -> None:
+        self._note.removals.append(removal)
+
+    def mark_restored(self, removal: Removal) -> None:
+        self._note.restored.append(removal.number)
+
+    def transfer(self, transfer: Transfer) -> None:
+        self._note.transfers.append(transfer)
+
+    def commit(self) -> None:
+        if self._entries:
+            stored = self._stored_entries()
+            pairs = {
+                n: (json.dumps(stored.get(n)), json.dumps(e)) for n, e in self._entries.items()
+            }
+            self._note.steps.append(_Entries(pairs))
+        if self._note != _Note():
+            self.journal.begin_change(msgspec.msgpack.encode(self._note))
+            _carry_out(self._note, 0, self.workspace, self.journal)
+
+    def _stored_entries(self) -> dict[str, dict[str, Any]]:
+        if self._stored is None:
+            self._stored = self.catalog.registry.entries
+        return self._stored
+
+
+def finish_pending(workspace: Workspace, journal: Journal) -> None:
+    if pending := journal.pending():
+        _carry_out(msgspec.msgpack.decode(pending[0], type=_Note), pending[1], workspace, journal)
+
+
+def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -> None:
+    for index in range(done, len(note.steps)):
+        try:
+            note.steps[index].apply(workspace)
+        except (OSError, AgentctlError) as error:
+            undo = _Note([step.inverse() for step in reversed(note.steps[:index])])
+            journal.begin_change(msgspec.msgpack.encode(undo))
+            _carry_out(undo, 0, workspace, journal)
+            if isinstance(error, AgentctlError):
+                raise
+            place = workspace.display(error.filename or workspace.root)
+            raise AgentctlError(
+                f"{place} cannot be written: {error.strerror}. Nothing was changed.",
+                "Check the folder's permissions and the free space.",
+            ) from error
+        journal.advance_change(index + 1)
+    with journal.transaction():
+        for number in note.restored:
+            journal.removals.mark_restored(number)
+        for removal in note.removals:
+            journal.removals.add(removal)
+        for transfer in note.transfers:
+            journal.calls.transfer(transfer)
+        journal.end_change()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """The caller holds the workspace's lock, so one name for the draft is enough."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.tmp")
+    draft.unlink(missing_ok=True)
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if os.path.lexists(path) else None
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

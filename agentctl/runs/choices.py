@@ -1,0 +1,63 @@
+"""Picks the model for every step of a Plan before anything runs."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from agentctl.core.errors import InvalidInput
+from agentctl.flow import plan
+from agentctl.flow.conditions import atoms
+from agentctl.models.choice import ModelChoice, choose_model
+from agentctl.models.refs import PROVIDERS
+from agentctl.runs.project import Project
+
+_AS_BEFORE = "as when the run began"
+
+# By the model that a step asks for; the empty name is the default.
+Choices = dict[str, ModelChoice]
+
+
+def requested_model(flow: plan.Plan, step: plan.CallAgent) -> str:
+    return step.model or flow.agents[step.agent].model or ""
+
+
+def choose_models(
+    project: Project, flow: plan.Plan, forced: str | None, earlier: Mapping[str, str] | None = None
+) -> Choices:
+    """`earlier` holds a resumed run's models, which stay unless `forced` overrules them."""
+
+    def choose(forced: str | None, requested: str) -> ModelChoice:
+        return choose_model(
+            forced=forced, requested=requested, settings=project.settings, env=project.env
+        )
+
+    choices: Choices = {}
+    for node in flow.nodes():
+        requested = requested_model(flow, node) if isinstance(node, plan.CallAgent) else ""
+        if requested in choices or not (isinstance(node, plan.CallAgent) or _needs_judge(node)):
+            continue
+        kept = None if forced else (earlier or {}).get(requested)
+        try:
+            choices[requested] = choose(forced or kept, requested)
+        except InvalidInput as error:
+            place = f"Line {node.line}: " if requested and not (forced or kept) else ""
+            message = error.message.replace("--model", _AS_BEFORE) if kept else error.message
+            raise InvalidInput(place + message, error.hint) from None
+        if kept:
+            choices[requested] = msgspec.structs.replace(choices[requested], reason=_AS_BEFORE)
+    return choices
+
+
+def check_model_name(project: Project, name: str) -> None:
+    """Only the name is in question, not whether this machine has its key."""
+    keys = {name: "key" for provider in PROVIDERS.values() for name in provider.key_variables}
+    choose_model(forced=None, requested=name, settings=project.settings, env=keys)
+
+
+def _needs_judge(node: plan.Node) -> bool:
+    if isinstance(node, plan.Choice):
+        guards = [guard for branch in node.branches for guard in branch.guards]
+    else:
+        guards = [node.guard] if isinstance(node, plan.Test) else []
+    tests = (atom for guard in guards if guard.condition for atom in atoms(guard.condition))
+    return any(isinstance(test, plan.Judged) for test in tests)

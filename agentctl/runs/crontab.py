@@ -1,0 +1,56 @@
+"""A flow's `@schedule` as lines for crontab."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentctl.core.errors import InvalidInput
+from agentctl.flow import plan
+from agentctl.runs.flows import find_flow, read_flow
+from agentctl.runs.parameters import prepare
+from agentctl.runs.project import Project
+
+
+def crontab_for(
+    project: Project, reference: str, assignments: Sequence[str], model: str | None, yes: bool
+) -> tuple[list[str], list[str]]:
+    """The lines, and warnings about what a run from cron will lack."""
+    path = find_flow(project, reference, Path()).resolve()
+    given = {name: value for name, _, value in (each.partition("=") for each in assignments)}
+    prepared = prepare(project, read_flow(project, path), given, needs_values=False)
+    flow = prepared.plan
+    if not flow.schedules:
+        raise InvalidInput(f"{flow.file} has no schedule.", 'Add @schedule("0 9 * * *") to it.')
+    # A secret is never printed, and a value that was not given must come from somewhere.
+    written = [
+        each for each in assignments if "=" in each and each.partition("=")[0] not in flow.secrets
+    ]
+    from_env = [
+        n for n in (*given, *prepared.missing) if not any(w.startswith(f"{n}=") for w in written)
+    ]
+    # Cron's PATH is bare, and `-P` keeps a folder called agentctl from being taken for the package.
+    words = [sys.executable, "-P", "-m", "agentctl", "-C", str(project.workspace.root)]
+    words += [
+        "run",
+        str(path),
+        "--keep-temp",
+        *["--yes"] * yes,
+        *(["--model", model] if model else []),
+    ]
+    words += [word for each in (*written, *from_env) for word in ("-p", each)]
+    if any("\n" in word or "\\%" in word for word in words):
+        raise InvalidInput(
+            "A crontab line cannot hold a line break, or a backslash before %.",
+            "Set the value in the crontab's environment, and pass it as -p NAME.",
+        )
+    command = shlex.join(words).replace("%", r"\%")
+    warnings = [f"Set {', '.join(from_env)} in the crontab."] * bool(from_env)
+    if any(isinstance(node, plan.CallAgent) for node in flow.nodes()):
+        warnings.append(
+            "Cron does not see your shell's variables: set the provider's key in the crontab."
+        )
+    stops = (node for node in flow.nodes() if isinstance(node, plan.Checkpoint) and node.stops)
+    if not yes and (names := [f"@{node.name}" for node in stops if node.fallback is None]):
+        warnings.append(f"Each run will pause at {', '.join(names)}; add a fallback, or --yes.")
+    return [f"{cron} {command}" for cron in flow.schedules], warnings

@@ -1,0 +1,150 @@
+"""Finds flow files and compiles them against the workspace."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from agentctl.catalog.files import UnreadableFile, read_text
+from agentctl.catalog.names import check_new_name
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.core.limits import FLOW_BYTES
+from agentctl.core.text import did_you_mean
+from agentctl.flow import syntax
+from agentctl.flow.compiler import Compiled, compile_flow
+from agentctl.flow.diagnostics import Diagnostic, GiveUp, InvalidFlow, Reporter
+from agentctl.flow.forms import FlowText, find_form, normalise
+from agentctl.flow.parser import parse
+from agentctl.flow.plan import Plan
+from agentctl.runs.choices import check_model_name
+from agentctl.runs.project import Project
+
+SUFFIX = ".flow"
+
+
+def flow_names(project: Project) -> list[str]:
+    folder = project.workspace.workflows_dir
+    return sorted(
+        str(path.relative_to(folder).with_suffix("")) for path in folder.rglob(f"*{SUFFIX}")
+    )
+
+
+def find_flow(project: Project, reference: str, start: Path) -> Path:
+    """A path from `start`, or else a name in `workflows/`."""
+    folder = project.workspace.workflows_dir
+    for path in (
+        start / reference,
+        folder / reference,
+        start / f"{reference}{SUFFIX}",
+        folder / f"{reference}{SUFFIX}",
+    ):
+        with suppress(OSError, ValueError):
+            if path.exists() and not path.is_dir():
+                return path
+    if ':"' in reference or "->" in reference:
+        raise InvalidInput("That is a flow's text, not its name.", "Put -e before it.")
+    beside = (start / reference).parent.glob(f"*{SUFFIX}") if len(reference) < 250 else ()
+    names = [*flow_names(project), *(str(Path(reference).parent / path.name) for path in beside)]
+    raise InvalidInput(
+        f"There is no flow {reference!r}: it is neither a file nor a name in workflows/.",
+        did_you_mean(reference, names) or "Give the path of a .flow file.",
+    )
+
+
+def read_flow(project: Project, path: Path) -> FlowText:
+    shown = project.workspace.display(path.resolve())
+    try:
+        return FlowText(shown, read_text(path, limit=FLOW_BYTES))
+    except UnreadableFile as error:
+        raise InvalidInput(error.message, error.hint) from None
+
+
+def compile_in(
+    project: Project, source: FlowText, values: Mapping[str, str] | None = None
+) -> Compiled:
+    return compile_flow(source, _Library(project), values)
+
+
+def plan_to_draw(project: Project, source: FlowText) -> tuple[Plan, list[Diagnostic]]:
+    """A flow whose names do not resolve still has a shape. Also gives its problems."""
+    compiled = compile_in(project, source)
+    plan = compiled.plan or compile_flow(source, None).plan
+    if plan is None:
+        raise InvalidFlow(compiled.diagnostics)
+    return plan, [msgspec.structs.replace(d, severity="warning") for d in compiled.diagnostics]
+
+
+def flows_using(project: Project, name: str) -> list[str]:
+    """Looks in `workflows/`, the workspace's top two levels, and at every flow that has run."""
+    root = project.workspace.root
+    paths = {
+        *project.workspace.workflows_dir.rglob(f"*{SUFFIX}"),
+        *root.glob(f"*{SUFFIX}"),
+        *root.glob(f"*/*{SUFFIX}"),
+        *(root / flow for flow in project.journal.runs.flows()),
+    }
+    found = set()
+    for path in filter(Path.is_file, paths):
+        # A file that is no flow uses no agent; `check` is the command that says why.
+        with suppress(InvalidInput, GiveUp):
+            source = read_flow(project, path)
+            if name in source.text and name in _agents_named(source):
+                found.add(source.file)
+    return sorted(found)
+
+
+def _agents_named(source: FlowText) -> set[str]:
+    report = Reporter(source.file, normalise(source.text), [])
+    tree = parse(report, find_form(report))
+    written = [
+        field.value.raw
+        for definition in tree.definitions
+        if isinstance(definition.value, syntax.Record)
+        for field in definition.value.fields
+        if field.name == "base" and isinstance(field.value, syntax.Text)
+    ]
+    stack: list[syntax.Node] = [tree.body]
+    while stack:
+        node = stack.pop()
+        stack += syntax.children(node)
+        if isinstance(node, syntax.Step):
+            written.append(node.agent)
+    own = {f"${definition.name}" for definition in tree.definitions}
+    return {name.removeprefix("$").removeprefix(NAMESPACE) for name in written if name not in own}
+
+
+class _Library:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._catalog = project.catalog()
+        self._flows: dict[tuple[str, str], FlowText] = {}
+
+    def resolve(self, written: str) -> AgentSpec:
+        try:
+            return self._project.resolve(written, self._catalog).agent
+        except AgentNotFound as error:
+            agent, _, var = written.partition(":")
+            with suppress(InvalidInput):
+                if var and self._catalog.resolve(agent):
+                    error.hint = (
+                        f'a:b names a plugin\'s agent. To bind a result, write {agent}:"":{var}.'
+                    )
+            raise
+
+    def permanent(self, name: str) -> AgentSpec | None:
+        return self.resolve(NAMESPACE + name) if self._catalog.named(name, "permanent") else None
+
+    def check_new_name(self, name: str) -> None:
+        check_new_name(name)
+
+    def check_model(self, name: str) -> None:
+        check_model_name(self._project, name)
+
+    def read_flow(self, reference: str, caller: str) -> FlowText:
+        if (reference, caller) not in self._flows:
+            folder = (self._project.workspace.root / caller).parent
+            path = find_flow(self._project, reference, folder)
+            self._flows[reference, caller] = read_flow(self._project, path)
+        return self._flows[reference, caller]

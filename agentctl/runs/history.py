@@ -1,0 +1,48 @@
+"""Looks runs up."""
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.text import did_you_mean
+from agentctl.journal.runs import RunRecord
+from agentctl.runs.locks import with_true_status
+from agentctl.runs.project import Project
+
+LATEST = "last"
+
+_LISTED = "`agentctl runs` lists them."
+
+
+def latest_runs(project: Project, limit: int | None) -> list[RunRecord]:
+    return [with_true_status(project, run) for run in project.journal.runs.latest(limit or -1)]
+
+
+def find_run(project: Project, reference: str) -> RunRecord:
+    """By its id, the start of its id, or `last`."""
+    runs = project.journal.runs
+    found = runs.latest(1) if reference == LATEST else runs.starting_with(reference)
+    if len(found) > 1:
+        ids = ", ".join(run.id for run in found[:5])
+        raise InvalidInput(f"Several runs start with {reference!r}: {ids}.", "Give more of the id.")
+    if not found:
+        known = [run.id for run in runs.latest(1000)]
+        if not known:
+            raise InvalidInput("Nothing has run in this workspace yet.", "Try `agentctl run FLOW`.")
+        raise InvalidInput(
+            f"There is no run {reference!r}.", did_you_mean(reference, known) or _LISTED
+        )
+    return with_true_status(project, found[0])
+
+
+def latest_unfinished(project: Project) -> RunRecord:
+    for run in project.journal.runs.unfinished():
+        return run
+    raise InvalidInput("There is no unfinished run to resume.", _LISTED)
+
+
+def run_to_reuse(project: Project, reference: str, flow: str) -> str:
+    """Without a reference, this flow's latest run."""
+    if reference:
+        return find_run(project, reference).id
+    for run in project.journal.runs.latest():
+        if run.flow == flow:
+            return run.id
+    raise InvalidInput(f"{flow} has not run here before.", "Leave --reuse out, or name a run.")

@@ -1,0 +1,105 @@
+"""What a run's journal says has happened so far."""
+
+import hashlib
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from agentctl.core import events
+from agentctl.core.events import Answered, Asked, Event, Reply, StepFinished, StepStarted
+from agentctl.flow.host import AgentCall, Command, Confirmation, Question, Stop
+from agentctl.runs.secrets import Secrets
+
+Request = AgentCall | Command | Question
+
+
+class Past:
+    def __init__(self, history: Iterable[Event], secrets: Secrets, scratch: Path) -> None:
+        self._secrets = secrets
+        self._scratch = scratch
+        self._finished: dict[str, StepFinished] = {}
+        self._answers: dict[str, Answered] = {}
+        self._noted: dict[tuple[type, str], Event] = {}
+        self.waiting: dict[str, Asked] = {}
+        self.in_flight: dict[str, StepStarted] = {}
+        for event in history:
+            self._learn(event)
+
+    def _learn(self, event: Event) -> None:
+        match event:
+            case StepStarted():
+                self.in_flight[event.key] = event
+            case StepFinished():
+                self.in_flight.pop(event.key, None)
+                self._finished[event.key] = event
+                self._noted.pop((events.StepRevised, event.key), None)
+            case Asked():
+                self.waiting[event.key] = event
+            case Answered():
+                self.waiting.pop(event.key, None)
+                self._answers[event.key] = event
+            case events.Decided() | events.StepRevised():
+                self._noted[type(event), event.key] = msgspec.structs.replace(event, time=0.0)
+            case events.RunEnded():
+                for key in event.redo:
+                    self._finished.pop(key, None)
+                    self._answers.pop(key, None)
+
+    def digest(self, request: Request | Stop | Confirmation) -> str:
+        """The same for the same request, also with a new secret or in a moved workspace."""
+        match request:
+            case AgentCall():
+                text = f"{request.agent.version}\n{request.prompt}"
+            case Command():
+                text = request.shown
+            case Question():
+                text = request.prompt
+            case _:
+                text = request.question
+        text = self._secrets.hide(text.replace(str(self._scratch), self._scratch.name))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def result(self, request: Request) -> StepFinished | None:
+        """A failure counts only if a guard acted on it. Any other is what a resume is for."""
+        found = self._finished.get(request.key)
+        if found is None or found.digest != self.digest(request):
+            return None
+        guarded = not isinstance(request, Question) and request.guarded
+        if found.outcome.status == "failed" and not (guarded and found.final):
+            return None
+        return self._secrets.revealed(found)
+
+    def reply(self, request: Stop | Confirmation) -> Reply | None:
+        found = self._answers.get(request.key)
+        matches = found and found.digest == self.digest(request)
+        return self._secrets.revealed(found.reply) if found and matches else None
+
+    def has_noted(self, event: events.Decided | events.StepRevised) -> bool:
+        return self._noted.get((type(event), event.key)) == self._secrets.hidden(event)
+
+
+class Reusable:
+    """An earlier run's answers, for `--reuse`. Each serves once, so a loop still moves on."""
+
+    def __init__(self, run: str = "", history: Iterable[Event] = ()) -> None:
+        self.run = run
+        passed: dict[str, StepFinished] = {}
+        for event in history:
+            if isinstance(event, StepFinished) and event.model and event.outcome.status == "passed":
+                passed[event.key] = event
+            elif isinstance(event, events.RunEnded):
+                for key in event.redo:
+                    passed.pop(key, None)
+        self._answers: dict[tuple[str, str | None], deque[StepFinished]] = defaultdict(deque)
+        for event in passed.values():
+            self._answers[event.digest, event.model].append(event)
+
+    def take(self, key: str, digest: str, model: str) -> StepFinished | None:
+        answers = self._answers.get((digest, model))
+        if not answers:
+            return None
+        answer = next((answer for answer in answers if answer.key == key), answers[0])
+        answers.remove(answer)
+        return answer

@@ -1,0 +1,69 @@
+"""Who answers a run's questions: someone at a terminal, or the flags of `run` and `resume`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.events import Asked, Outcome, Reply
+from agentctl.flow.host import Confirmation, StepRequest, Stop
+
+_YES = ("yes", "y", "passed", "pass", "true")
+_NO = ("no", "n", "failed", "fail", "false")
+
+
+@dataclass(frozen=True)
+class Recovery:
+    action: Literal["retry", "skip", "quit"]
+    text: str | None = None
+    """A new prompt or script for the retry."""
+
+
+class Person(Protocol):
+    async def ask(self, request: Stop | Confirmation) -> Reply | None:
+        """None leaves the question open and pauses the run."""
+
+    async def recover(self, request: StepRequest, text: str, outcome: Outcome) -> Recovery: ...
+
+
+def pick_option(options: tuple[str, ...], typed: str) -> str | None:
+    """A judgement's options are two words for yes and no, or a route's numbers."""
+    word = typed.strip().lower()
+    if options[0].isdigit():
+        return word if word in options else None
+    return options[0] if word in _YES else options[1] if word in _NO else None
+
+
+def replies_for(
+    waiting: Mapping[str, Asked], *, yes: bool, reject: bool, answer: str | None, at: str | None
+) -> dict[str, Reply]:
+    """What the flags of `resume` say to the questions that wait."""
+    if yes and reject:
+        raise InvalidInput("--yes and --reject contradict each other.", "Give one of them.")
+    if not (yes or reject or answer is not None):
+        if at:
+            raise InvalidInput("--at needs an answer.", "Add --yes, --answer TEXT or --reject.")
+        return {}
+    chosen = [asked for asked in waiting.values() if at is None or _is_called(asked, at)]
+    listed = ", ".join(f"{asked.key} ({asked.name})" for asked in waiting.values()) or "nothing"
+    if not chosen and (at or not yes):
+        raise InvalidInput(f"No such question waits. The run waits at: {listed}.")
+    if len(chosen) > 1 and (at or answer is not None):
+        raise InvalidInput(f"Several questions wait: {listed}.", f"Pick one: --at {chosen[0].key}")
+    return {asked.key: _reply(asked, reject, answer) for asked in chosen}
+
+
+def _is_called(asked: Asked, at: str) -> bool:
+    return at == asked.key or at.removeprefix("@") == asked.name.removeprefix("@")
+
+
+def _reply(asked: Asked, reject: bool, answer: str | None) -> Reply:
+    if not asked.options:
+        return Reply("reject" if reject else "approve", answer)
+    option = pick_option(asked.options, answer or ("no" if reject else "yes"))
+    if option is None:
+        raise InvalidInput(
+            f"The question at {asked.key} takes one of: {', '.join(asked.options)}.",
+            f"Answer it with --at {asked.key} --answer {asked.options[0]}.",
+        )
+    return Reply("approve", option)

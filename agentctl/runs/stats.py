@@ -1,0 +1,47 @@
+"""The figures of `agentctl stats`."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from agentctl.core.agent import NAMESPACE, Kind
+from agentctl.core.errors import AgentNotFound
+from agentctl.journal.calls import Tally
+from agentctl.runs.project import Project
+
+
+@dataclass(frozen=True)
+class AgentStats:
+    id: str
+    kind: Kind
+    tally: Tally
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+
+
+def agent_stats(project: Project, name: str | None, since: float) -> list[AgentStats]:
+    """The most called first. An agent that is gone keeps its figures."""
+    calls = project.journal.calls
+    tallies, durations = calls.since(since), calls.durations(since)
+    found = [
+        AgentStats(*agent, tallies[agent], statistics.median(seconds), _p95(seconds))
+        for agent, seconds in durations.items()
+        if agent in tallies
+    ]
+    found.sort(key=lambda row: (-row.tally.calls, row.id))
+    if name is None:
+        return found
+    try:
+        agent = project.resolve(name).agent
+    except AgentNotFound as error:
+        ids = (error.name, NAMESPACE + error.name)
+        if not any(agent_id in ids for agent_id, _ in calls.since(0)):
+            raise
+        return [row for row in found if row.id in ids]
+    own = [row for row in found if row.id == agent.id]
+    return own or [AgentStats(agent.id, agent.kind, Tally())]
+
+
+def _p95(seconds: list[float]) -> float:
+    """By nearest rank, so it is always a time that a call really took."""
+    return sorted(seconds)[math.ceil(0.95 * len(seconds)) - 1]

@@ -1,0 +1,59 @@
+"""The files in `temp-agents/` that belong to one run."""
+
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.errors import InvalidInput
+from agentctl.core.text import did_you_mean
+from agentctl.flow.plan import Plan
+from agentctl.journal.runs import RunRecord
+from agentctl.runs.agent_files import Stored, occupants, path_for
+from agentctl.runs.changes import Change
+from agentctl.runs.project import Project
+
+
+def write_definitions(change: Change, plan: Plan) -> list[str]:
+    """Give the flow's own definitions their files, never over another. Gives the warnings."""
+    warnings = []
+    written = set()
+    for agent in plan.agents:
+        if agent.kind != "temp" or agent.path or agent.name in written:
+            continue
+        written.add(agent.name)
+        file, path = Stored.of_definition(agent), path_for(change, agent.name, "temp")
+        taken = occupants(change, agent.name, "temp", path)
+        if not taken:
+            change.write(path, None, file.content)
+        elif all(
+            other.version != file.version for other in change.catalog.named(agent.name, "temp")
+        ):
+            shown = change.workspace.display(taken[0])
+            warnings.append(
+                f"{shown} holds another ${agent.name} and is left alone; this run uses its own."
+            )
+    return warnings
+
+
+def temp_agents_of(project: Project, run: RunRecord, plan: Plan) -> list[Stored]:
+    """Those that the run defined or called, as it knew them."""
+    catalog = project.catalog()
+    called = {agent for agent, _ in project.journal.calls.of_run_by_agent(run.number)}
+
+    def as_used(agent: AgentSpec) -> Stored:
+        used = Stored.of_definition(agent)
+        same = (file for file in catalog.named(agent.name, "temp") if file.version == used.version)
+        return next(map(Stored.read, same), used)
+
+    used = (a for a in plan.agents if a.kind == "temp" and (a.path is None or a.id in called))
+    return list({(agent.name, agent.version): as_used(agent) for agent in used}.values())
+
+
+def wanted_names(option: str | None, plan: Plan) -> set[str]:
+    """The agents that `--promote` names. One that is permanent by now is no mistake."""
+    temp = {agent.name for agent in plan.agents if agent.kind == "temp"}
+    if option in (None, "none", "all"):
+        return temp if option == "all" else set()
+    written = (option or "").replace(",", " ").split()
+    names = {name.removeprefix("$").removeprefix(NAMESPACE) for name in written}
+    for name in sorted(names - {a.name for a in plan.agents if a.kind in ("temp", "permanent")}):
+        hint = did_you_mean(name, temp) or f"It has: {', '.join(sorted(temp)) or 'none'}."
+        raise InvalidInput(f"--promote: the flow has no temp agent {name!r}.", hint)
+    return names & temp

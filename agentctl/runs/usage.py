@@ -1,0 +1,71 @@
+"""How often agents were called. The journal is the record; the registry catches up with it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentctl.catalog.catalog import Catalog
+from agentctl.catalog.registry import new_entry
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.journal.calls import Selection, Tally, Transfer
+from agentctl.runs.changes import Change
+from agentctl.runs.clock import iso_time, today
+from agentctl.runs.project import Project
+
+
+@dataclass(frozen=True)
+class Use:
+    count: int
+    last: str | None
+
+
+def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
+    """What the registry says of each agent, plus the calls that it does not have yet."""
+    uncounted = project.journal.calls.uncounted_by_agent("builtin", "plugin", "permanent", "temp")
+    entries = {} if catalog.registry_error() else catalog.registry.entries
+    found = []
+    for agent in agents:
+        listed = agent.kind != "temp" and agent.id.startswith(NAMESPACE)
+        entry = entries.get(agent.name, {}) if listed else {}
+        entry = _with_calls(entry, uncounted.get((agent.id, agent.kind), Tally()))
+        found.append(Use(entry["usageCount"], entry["lastUsed"]))
+    return found
+
+
+def catch_up(project: Project) -> None:
+    with project.changing() as change:
+        calls = change.journal.calls
+        last = calls.last_number()
+        for agent_id, kind in calls.uncounted_by_agent("permanent", "temp"):
+            permanent = change.catalog.named(agent_id.removeprefix(NAMESPACE), "permanent")
+            if len(permanent) == 1:
+                # Another run may have promoted a temp agent while this one was calling it.
+                version = permanent[0].version if kind == "temp" else None
+                count_calls(change, Selection(agent_id, kind, last, version), permanent[0])
+
+
+def count_calls(change: Change, selection: Selection, agent: AgentSpec) -> None:
+    """Give calls to a permanent agent, and add those not counted yet to its entry."""
+    tally = change.journal.calls.uncounted(selection)
+    if tally.last is not None:
+        change.set_entry(agent.name, _with_calls(entry_for(change, agent), tally))
+    if tally.last is not None or selection.agent != agent.id:
+        change.transfer(Transfer(selection, agent.id, "permanent"))
+
+
+def entry_for(
+    change: Change, agent: AgentSpec, previous: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """A permanent agent's entry, true to its file, with all else in the old one kept."""
+    file = Path(agent.path or "").relative_to(change.workspace.agents_dir).as_posix()
+    fresh = new_entry(agent, file, today())
+    previous = previous or change.entry(agent.name) or fresh
+    return previous | {key: fresh[key] for key in ("file", "description", "namespace")}
+
+
+def _with_calls(entry: dict[str, Any], tally: Tally) -> dict[str, Any]:
+    times = (entry.get("lastUsed"), iso_time(tally.last) if tally.last else None)
+    return entry | {
+        "usageCount": entry.get("usageCount", 0) + tally.calls,
+        "lastUsed": max(filter(None, times), default=None),
+    }
