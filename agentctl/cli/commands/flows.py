@@ -1,0 +1,149 @@
+"""`check`, `graph`, `test` and `schedule`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import (
+    Expression,
+    FlowName,
+    Json,
+    Model,
+    Parameters,
+    complete_flow,
+    open_project,
+)
+from agentctl.core.errors import ExitCode, InvalidInput
+from agentctl.core.text import counted
+
+
+def check(
+    flows: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FLOW]...", help="Default: all in workflows/.", autocompletion=complete_flow
+        ),
+    ] = None,
+    expression: Expression = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    syntax_only: Annotated[
+        bool, typer.Option("--syntax-only", help="Leave out the names of agents and variables.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Report every problem in flows, with its place and a fix. Calls no model."""
+    from agentctl.cli.flow_input import flow_text
+    from agentctl.cli.views.diagnostics import diagnostic_json, show_diagnostics
+    from agentctl.flow.compiler import compile_flow
+    from agentctl.flow.diagnostics import Diagnostic
+    from agentctl.runs.flows import compile_in, flow_names
+
+    project = open_project()
+    references: list[str | None] = [*(flows or ()), *([None] if expression is not None else ())]
+    references = references or [*flow_names(project)]
+    if not references:
+        raise InvalidInput("There are no flows in workflows/.", "Name the files to check.")
+    found = []
+    for reference in references:
+        try:
+            source = flow_text(project, reference, None if reference else expression)
+        except InvalidInput as error:
+            found.append(
+                Diagnostic(reference or "", 1, 1, "error", error.message, error.hint, "", 0)
+            )
+            continue
+        found += (
+            compile_flow(source, None) if syntax_only else compile_in(project, source)
+        ).diagnostics
+    found = list(dict.fromkeys(found))
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    if as_json:
+        output.as_json([diagnostic_json(diagnostic) for diagnostic in found])
+    else:
+        show_diagnostics(found, output.console())
+        tally = f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}"
+        output.say(
+            f"Checked {counted(len(references), 'flow')}: {tally if found else 'no problems'}."
+        )
+    if errors or (strict and found):
+        raise typer.Exit(ExitCode.INVALID)
+
+
+def graph(
+    flow: FlowName = None,
+    expression: Expression = None,
+    form: Annotated[
+        Literal["text", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")
+    ] = "text",
+    as_json: Json = False,
+) -> None:
+    """Draw a flow as it was understood. Its agents need not exist yet."""
+    from agentctl.cli.flow_input import flow_text
+    from agentctl.cli.views.diagnostics import show_diagnostics
+    from agentctl.cli.views.plans import graph_text
+    from agentctl.flow.graph import Graph
+    from agentctl.runs.flows import plan_to_draw
+
+    project = open_project()
+    plan, problems = plan_to_draw(project, flow_text(project, flow, expression))
+    show_diagnostics(problems, output.console(stderr=True))
+    if as_json:
+        output.as_json(Graph.of(plan).data())
+    elif form == "text":
+        output.result(graph_text(plan))
+    else:
+        output.result(Graph.of(plan).mermaid() if form == "mermaid" else Graph.of(plan).dot())
+
+
+def test(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Files or folders. Default: the workspace."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run .flow.test files against their mocks. No model and no command runs."""
+    from agentctl.runs.flow_tests import SUFFIX, find_tests, run_test
+
+    project = open_project()
+    files = find_tests(paths or [project.workspace.root])
+    if not files:
+        raise InvalidInput(f"There are no {SUFFIX} files here.", "Name the files or their folder.")
+    results, code = [], ExitCode.DONE
+    for file in files:
+        try:
+            unmet = run_test(project, file)
+            code = max(code, ExitCode.FAILED if unmet else ExitCode.DONE)
+        except InvalidInput as error:
+            unmet, code = str(error).splitlines(), ExitCode.INVALID
+        shown = project.workspace.display(file.resolve())
+        results.append({"file": shown, "passed": not unmet, "failures": unmet})
+        if not as_json:
+            output.result("\n  ".join([f"{'FAIL' if unmet else 'ok  '} {shown}", *unmet]))
+    passed = sum(bool(result["passed"]) for result in results)
+    if as_json:
+        output.as_json(results)
+    else:
+        output.result(f"{passed} passed, {len(results) - passed} failed")
+    raise typer.Exit(code)
+
+
+def schedule(
+    flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=complete_flow)],
+    parameters: Parameters = None,
+    model: Model = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the crontab line for a flow's @schedule."""
+    from agentctl.runs.crontab import crontab_for
+
+    lines, warnings = crontab_for(open_project(), flow, parameters or (), model, yes)
+    if as_json:
+        output.as_json(lines)
+    else:
+        output.result("\n".join(lines))
+    for warning in warnings:
+        output.warn(warning)

@@ -1,0 +1,190 @@
+"""`run` and `resume`."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer.core import TyperCommand
+
+from agentctl.cli import output
+from agentctl.cli.shared import (
+    DryRun,
+    Expression,
+    FlowName,
+    Json,
+    Model,
+    Parameters,
+    complete_run,
+    open_project,
+)
+from agentctl.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from typer._click import Context
+
+Promote = Annotated[
+    str | None,
+    typer.Option(
+        "--promote", metavar="a,b|all|none", help="The temp agents to keep, without being asked."
+    ),
+]
+KeepTemp = Annotated[bool, typer.Option("--keep-temp", help="Clean nothing up afterwards.")]
+MaxParallel = Annotated[
+    int | None, typer.Option("--max-parallel", min=1, metavar="N", help="Steps at once (8).")
+]
+
+
+class RunCommand(TyperCommand):
+    """Lets `--reuse` stand with or without a run's id, which Typer cannot declare."""
+
+    def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
+        rewritten = []
+        for word, following in zip(args, [*args[1:], ""], strict=False):
+            is_bare = word == "--reuse" and not re.fullmatch(r"[0-9a-f]{3,8}|last", following)
+            rewritten.append("--reuse=" if is_bare else word)
+        return super().parse_args(ctx, rewritten)
+
+
+def run(
+    ctx: typer.Context,
+    flow: FlowName = None,
+    expression: Expression = None,
+    parameters: Parameters = None,
+    model: Model = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")] = False,
+    promote: Promote = None,
+    keep_temp: KeepTemp = False,
+    reuse: Annotated[
+        str | None,
+        typer.Option(
+            "--reuse",
+            metavar="[RUN]",
+            help="Take unchanged answers from an earlier run (this flow's latest).",
+            autocompletion=complete_run,
+        ),
+    ] = None,
+    max_parallel: MaxParallel = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Run a flow, then keep or clean up its temp agents.
+
+    Example: agentctl run release-notes -p COUNT=20 --model sonnet
+    """
+    from agentctl.cli.dialogues.parameters import ask_parameter
+    from agentctl.cli.flow_input import flow_text
+    from agentctl.cli.views import plans
+    from agentctl.cli.views.diagnostics import show_diagnostics
+    from agentctl.runs.choices import choose_models
+    from agentctl.runs.history import run_to_reuse
+    from agentctl.runs.parameters import given_values, prepare
+    from agentctl.runs.temp_files import wanted_names
+
+    project = open_project()
+    given = given_values(parameters or (), project.env)
+    ask = ask_parameter if output.has_terminal() else None
+    source = flow_text(project, flow, expression)
+    prepared = prepare(project, source, given, ask, needs_values=not dry_run)
+    plan = prepared.plan
+    show_diagnostics(prepared.warnings, output.console(stderr=True))
+    wanted_names(promote, plan)
+    choices = choose_models(project, plan, model)
+    reused = None if reuse is None else run_to_reuse(project, reuse, plan.file)
+    if dry_run and as_json:
+        output.as_json({"steps": plans.steps_json(plan, choices), "missing": prepared.missing})
+        return
+    if dry_run:
+        plans.show_dry_run(plan, choices, prepared.missing)
+        return
+
+    from agentctl.cli.conduct import conduct
+    from agentctl.cli.views.downloads import fetch_models
+    from agentctl.runs.run import Options, start
+
+    if broken := project.catalog().registry_error():
+        raise InvalidInput(broken.message, broken.hint)
+    fetch_models(choice.ref for choice in choices.values())
+    options = Options(
+        yes=yes, promote=promote, keep_temp=keep_temp, max_parallel=max_parallel, reuse=reused
+    )
+    with start(project, plan, choices, options) as started:
+        code = conduct(
+            started, choices, prepared.secrets, as_json=as_json, directory=_directory(ctx)
+        )
+    raise typer.Exit(code)
+
+
+def resume(
+    ctx: typer.Context,
+    run_id: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[RUN]", help="Default: the latest unfinished run.", autocompletion=complete_run
+        ),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve what waits.")] = False,
+    answer: Annotated[
+        str | None, typer.Option("--answer", metavar="TEXT", help="Approve it with this answer.")
+    ] = None,
+    reject: Annotated[bool, typer.Option("--reject", help="Reject what waits.")] = False,
+    at: Annotated[
+        str | None, typer.Option("--at", metavar="ID", help="Answer only this one of several.")
+    ] = None,
+    parameters: Parameters = None,
+    model: Model = None,
+    promote: Promote = None,
+    keep_temp: KeepTemp = False,
+    max_parallel: MaxParallel = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Go on with a paused, failed or interrupted run. No finished step is repeated.
+
+    Example: agentctl resume --yes
+    """
+    from agentctl.cli.conduct import conduct
+    from agentctl.cli.dialogues.parameters import ask_parameter
+    from agentctl.cli.views.downloads import fetch_models
+    from agentctl.cli.views.previews import preview_json, show_preview
+    from agentctl.runs.choices import choose_models
+    from agentctl.runs.history import find_run, latest_unfinished
+    from agentctl.runs.parameters import given_values, secrets_again
+    from agentctl.runs.person import replies_for
+    from agentctl.runs.preview import preview
+    from agentctl.runs.run import reopen
+    from agentctl.runs.secrets import Secrets
+    from agentctl.runs.temp_files import wanted_names
+    from agentctl.runs.usage import catch_up
+
+    project = open_project()
+    record = find_run(project, run_id) if run_id else latest_unfinished(project)
+    with reopen(project, record) as reopened:
+        waiting = reopened.past(Secrets({}, {})).waiting
+        replies = replies_for(waiting, yes=yes, reject=reject, answer=answer, at=at)
+        if dry_run and as_json:
+            output.as_json(preview_json(reopened, preview(reopened, replies)))
+            return
+        if dry_run:
+            show_preview(reopened, preview(reopened, replies))
+            return
+        options = reopened.options
+        options.yes |= yes and not waiting
+        options.keep_temp |= keep_temp
+        options.promote = promote or options.promote
+        options.max_parallel = max_parallel or options.max_parallel
+        wanted_names(options.promote, reopened.plan)
+        given = given_values(parameters or (), project.env)
+        ask = ask_parameter if output.has_terminal() else None
+        secrets = secrets_again(reopened.plan, given, project.env, ask)
+        choices = choose_models(project, reopened.plan, model, options.models)
+        catch_up(project)
+        fetch_models(choice.ref for choice in choices.values())
+        code = conduct(
+            reopened, choices, secrets, replies=replies, as_json=as_json, directory=_directory(ctx)
+        )
+    raise typer.Exit(code)
+
+
+def _directory(ctx: typer.Context) -> str | None:
+    directory = ctx.find_root().params["directory"]
+    return str(directory) if directory else None

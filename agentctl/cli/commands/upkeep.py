@@ -1,0 +1,140 @@
+"""`create`, `edit`, `rename`, `delete`, `restore` and `init`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import AgentName, Json, NewName, complete_removed, open_project
+
+if TYPE_CHECKING:
+    from agentctl.core.agent import AgentSpec
+    from agentctl.runs.project import Project
+
+
+def create(
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Such as sql-reviewer.")
+    ] = None,
+    description: Annotated[
+        str | None, typer.Option("-d", "--description", metavar="TEXT", help="What it is for.")
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option("--prompt", metavar="TEXT", help="Its system prompt.")
+    ] = None,
+    prompt_file: Annotated[
+        Path | None,
+        typer.Option("--prompt-file", metavar="F", help="A file that holds the prompt."),
+    ] = None,
+    tools: Annotated[
+        str | None,
+        typer.Option("--tools", metavar="A,B", help="Its tools: all unless given, '' for none."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="M", help="Its model: sonnet, openai:NAME, ...")
+    ] = None,
+    temp: Annotated[bool, typer.Option("--temp", help="Put it in temp-agents/.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a new agent. On a terminal, asks for what is missing.
+
+    Example: agentctl create sql-reviewer -d "Reviews migrations" --tools Read,Grep
+    """
+    from agentctl.cli.dialogues.creation import Draft, complete_draft
+    from agentctl.runs import upkeep
+
+    project = open_project()
+    draft = Draft(
+        name, description, prompt, prompt_file, tools, model, "temp" if temp else "permanent"
+    )
+    name, fields, prompt = complete_draft(project, draft)
+    _report(project, "Created", upkeep.create(project, name, draft.kind, fields, prompt), as_json)
+
+
+def edit(name: AgentName, as_json: Json = False) -> None:
+    """Edit an agent in $VISUAL or $EDITOR. The result is checked before it is saved."""
+    from agentctl.cli.dialogues import terminal
+    from agentctl.runs import upkeep
+
+    project = open_project()
+    before, kind = upkeep.open_for_edit(project, name)
+
+    def save(text: str) -> "tuple[str, AgentSpec]":
+        after = upkeep.edited(before, text)
+        if text == before.text:
+            return "Left unchanged:", after.parsed.spec(kind, path=before.path)
+        return "Saved", upkeep.save_edit(project, before, after, kind)
+
+    _report(project, *terminal.edit(before.text, f"{before.name}.md", save), as_json)
+
+
+def rename(
+    old: AgentName,
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The new name.")],
+    as_json: Json = False,
+) -> None:
+    """Rename an agent. Its usage goes with it."""
+    from agentctl.runs import upkeep
+    from agentctl.runs.flows import flows_using
+
+    project = open_project()
+    before, after = upkeep.rename(project, old, new)
+    _report(project, f"Renamed {before.name} to", after, as_json)
+    if flows := flows_using(project, before.name):
+        output.warn(f"These flows still say {before.name}: {', '.join(flows)}")
+
+
+def delete(name: AgentName, as_json: Json = False) -> None:
+    """Delete an agent. `restore` brings it back."""
+    from agentctl.runs import upkeep
+    from agentctl.runs.flows import flows_using
+
+    project = open_project()
+    name, path = upkeep.delete(project, name)
+    flows = flows_using(project, name)
+    if as_json:
+        output.as_json({"name": name, "path": path, "flows": flows})
+    elif path:
+        output.result(f"Deleted {path} (undo: agentctl restore {name})")
+    else:
+        output.result(f"Removed the registry entry of {name}, which had no file.")
+    if flows:
+        output.warn(f"These flows use {name}: {', '.join(flows)}")
+
+
+def restore(
+    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_removed)],
+    new_name: NewName = None,
+    as_json: Json = False,
+) -> None:
+    """Bring back an agent that was cleaned up, deleted or overwritten."""
+    from agentctl.runs import upkeep
+
+    project = open_project()
+    _report(project, "Restored", upkeep.restore(project, name, new_name), as_json)
+
+
+def init(as_json: Json = False) -> None:
+    """Make this folder a workspace. No other command needs this first."""
+    from agentctl.runs import upkeep
+
+    project = open_project(here=True)
+    made = upkeep.initialise(project)
+    root = project.workspace.root
+    if as_json:
+        output.as_json({"workspace": str(root), "created": made})
+    else:
+        output.result(
+            f"Created in {root}: {', '.join(made)}" if made else f"{root} is set up already."
+        )
+
+
+def _report(project: "Project", verb: str, agent: "AgentSpec", as_json: bool) -> None:
+    from agentctl.cli.views.agents import agent_json
+    from agentctl.runs.usage import uses
+
+    if as_json:
+        output.as_json(agent_json(agent, *uses(project, project.catalog(), [agent])))
+    else:
+        output.result(f"{verb} {agent.id} ({project.workspace.display(agent.path or '')})")

@@ -1,0 +1,122 @@
+"""Takes a run through the terminal: the view, the result, promotion and cleanup."""
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from agentctl.cli import output
+from agentctl.cli.dialogues.promotion import offer, promote_one, promoted_text
+from agentctl.cli.dialogues.steering import TerminalPerson
+from agentctl.cli.views import endings
+from agentctl.cli.views.cleanup import cleaned_json, show_cleaned
+from agentctl.cli.views.lines import Lines
+from agentctl.core.errors import AgentctlError, ExitCode
+from agentctl.core.events import Reply
+from agentctl.flow.interpreter import Ending
+from agentctl.runs.agent_files import Stored
+from agentctl.runs.choices import Choices
+from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.run import Run
+from agentctl.runs.secrets import Secrets
+from agentctl.runs.temp_files import temp_agents_of, wanted_names
+
+_EXIT_CODES = {
+    "completed": ExitCode.DONE,
+    "failed": ExitCode.FAILED,
+    "paused": ExitCode.PAUSED,
+    "interrupted": ExitCode.INTERRUPTED,
+}
+
+
+@dataclass
+class _Aftermath:
+    code: ExitCode
+    promoted: list[str] = field(default_factory=list)
+    cleaned: Cleaned = field(default_factory=Cleaned)
+
+
+def conduct(
+    run: Run,
+    choices: Choices,
+    secrets: Mapping[str, str],
+    *,
+    replies: Mapping[str, Reply] | None = None,
+    as_json: bool,
+    directory: str | None,
+) -> ExitCode:
+    began = time.monotonic()
+    ending = _execute(run, choices, secrets, replies)
+    endings.show_summary(run, ending, time.monotonic() - began)
+    after = _Aftermath(_EXIT_CODES[ending.status])
+    if ending.status == "completed":
+        if not as_json:
+            _set_apart(ending)
+        _settle(run, after)
+    else:
+        endings.show_way_on(run, ending, directory)
+    if as_json:
+        extra = {"promoted": after.promoted, **cleaned_json(after.cleaned)}
+        output.as_json(endings.ending_json(run, ending) | extra)
+    return after.code
+
+
+def _set_apart(ending: Ending) -> None:
+    if ending.output and output.console().is_terminal:
+        output.say()
+    endings.show_result(ending)
+
+
+def _execute(
+    run: Run, choices: Choices, secrets: Mapping[str, str], replies: Mapping[str, Reply] | None
+) -> Ending:
+    view = None
+    if output.console(stderr=True).is_interactive:
+        from agentctl.cli.views.live import LiveView
+
+        view = LiveView(run.plan)
+    person = None
+    if output.has_terminal():
+        hider = Secrets(secrets, run.project.env)
+        person = TerminalPerson(run.plan, hider, view.set_aside if view else nullcontext)
+    with view.shown() if view else nullcontext():
+        return run.execute(choices, secrets, [view or Lines()], person, replies)
+
+
+def _settle(run: Run, after: _Aftermath) -> None:
+    """Promote, then clean up what is left. After any mishap nothing is cleaned up."""
+    try:
+        agents = temp_agents_of(run.project, run.record, run.plan)
+        left = _promote(run, agents, after)
+        if not run.options.keep_temp:
+            after.cleaned = clean_after_run(run.project, run.record.id, left)
+    except AgentctlError as error:
+        output.error(error)
+        after.code = ExitCode.FAILED
+    except (KeyboardInterrupt, EOFError) as stop:
+        output.say("\nNothing was cleaned up. Decide later with `agentctl promote` or `cleanup`.")
+        after.code = ExitCode.INTERRUPTED if isinstance(stop, KeyboardInterrupt) else after.code
+    if after.cleaned != Cleaned() and output.has_terminal():
+        output.say()
+    show_cleaned(after.cleaned, output.say)
+
+
+def _promote(run: Run, agents: list[Stored], after: _Aftermath) -> list[Stored]:
+    """Gives the agents that may be cleaned up."""
+    project, left = run.project, list(agents)
+    if agents and run.options.promote is None and output.has_terminal():
+        for agent, promoted in offer(project, agents, "Temp agents used in this workflow:"):
+            after.promoted.append(promoted.name)
+            left.remove(agent)
+        return left
+    wanted = wanted_names(run.options.promote, run.plan)
+    for agent in (agent for agent in agents if agent.name in wanted):
+        left.remove(agent)
+        try:
+            if made := promote_one(project, agent, asks=False):
+                output.say(promoted_text(project, made))
+                after.promoted.append(made.name)
+        except AgentctlError as error:
+            output.error(error)
+            after.code = ExitCode.FAILED
+    return left

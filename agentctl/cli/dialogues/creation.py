@@ -1,0 +1,70 @@
+"""Completes what `create` was given: asks on a terminal, and else says what is missing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentctl.catalog.files import read_text
+from agentctl.catalog.names import check_new_name
+from agentctl.catalog.tool_lists import effective_tools
+from agentctl.cli import output
+from agentctl.cli.dialogues import terminal
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import AGENT_FILE_BYTES
+from agentctl.core.text import nearest
+from agentctl.runs.agent_files import OwnKind
+from agentctl.runs.choices import check_model_name
+from agentctl.runs.project import Project
+from agentctl.runs.upkeep import check_free
+
+_COMMON_TOOLS = ("Read", "Glob", "Grep", "Write", "Edit", "Bash", "WebFetch", "WebSearch")
+
+
+@dataclass
+class Draft:
+    name: str | None
+    description: str | None
+    prompt: str | None
+    prompt_file: Path | None
+    tools: str | None
+    model: str | None
+    kind: OwnKind
+
+
+def complete_draft(project: Project, draft: Draft) -> tuple[str, dict[str, object], str]:
+    """The name, the frontmatter and the prompt."""
+    if draft.prompt is not None and draft.prompt_file:
+        raise InvalidInput("--prompt and --prompt-file both give the prompt.", "Keep one of them.")
+    if draft.model:
+        check_model_name(project, draft.model)
+    prompt = (
+        read_text(draft.prompt_file, limit=AGENT_FILE_BYTES) if draft.prompt_file else draft.prompt
+    )
+    name = check_new_name(draft.name or _ask("Name:", "a name", "Write `agentctl create NAME`."))
+    check_free(project, name, draft.kind)
+    description = (draft.description or "").strip() or _ask(
+        "What is it for?", "a description", "Add -d TEXT."
+    )
+    if prompt is None and output.has_terminal():
+        prompt = terminal.ask("Its prompt (or Enter for your editor):") or terminal.edit(
+            f"{_starter(name, description)}\n", f"{name}.md", str.strip
+        )
+    elif prompt is None:
+        prompt = _starter(name, description)
+        output.warn(
+            f"No prompt was given, so it only restates the description: `agentctl edit {name}`."
+        )
+    tools = None if draft.tools is None else effective_tools({"tools": draft.tools})[0]
+    for tool in tools or ():
+        if tool not in _COMMON_TOOLS and (near := nearest(tool, _COMMON_TOOLS, 1, 75)):
+            output.warn(f"Is the tool {tool!r} meant to be {near[0]!r}?")
+    return name, {"description": description, "tools": tools, "model": draft.model}, prompt
+
+
+def _ask(question: str, what: str, hint: str) -> str:
+    if not output.has_terminal():
+        raise InvalidInput(f"The agent needs {what}.", hint)
+    return terminal.ask_until_given(question)
+
+
+def _starter(name: str, description: str) -> str:
+    return f"You are {name}. Your job: {description}"

@@ -1,0 +1,126 @@
+"""Offers temp agents for promotion."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from agentctl.catalog.agent_file import powers
+from agentctl.catalog.names import check_new_name
+from agentctl.cli import output
+from agentctl.cli.dialogues import terminal
+from agentctl.cli.views.figures import money
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentctlError, InvalidInput
+from agentctl.core.text import counted
+from agentctl.runs import upkeep
+from agentctl.runs.agent_files import NameTaken, Stored
+from agentctl.runs.project import Project
+from agentctl.runs.promotion import Candidate, candidates, promote
+
+_NARROWEST_DESCRIPTION = 24
+
+
+def offer(
+    project: Project, agents: list[Stored], heading: str
+) -> Iterator[tuple[Stored, AgentSpec]]:
+    """The dialogue. Yields each promotion as it is made, since Ctrl-C may come before the next."""
+    _show_candidates(candidates(project, agents), heading)
+    if not terminal.confirm("\nSave as permanent agents?", default=True):
+        return
+    for agent in _select(agents):
+        if promoted := _decide(project, agent):
+            output.say(promoted_text(project, promoted), "green")
+            yield agent, promoted
+
+
+def promote_one(
+    project: Project,
+    agent: Stored,
+    *,
+    asks: bool,
+    edited: Stored | None = None,
+    new_name: str | None = None,
+    force: bool = False,
+) -> AgentSpec | None:
+    """None when the person backs out."""
+    if gained := powers((edited or agent).parsed):
+        output.warn(f"{agent.name} has settings that take effect for a permanent agent:")
+        output.say(textwrap.indent(yaml.safe_dump(gained, sort_keys=False).rstrip(), "    "))
+        if asks and not terminal.confirm("Promote it with these?", default=False):
+            return None
+    while True:
+        try:
+            return promote(project, agent, edited=edited, new_name=new_name, force=force)
+        except NameTaken as taken:
+            if not asks:
+                raise
+            output.say(taken.message)
+        way = terminal.choose("[R]ename, [O]verwrite, [S]kip:", ("rename", "overwrite", "skip"))
+        if way == "skip":
+            return None
+        force = way == "overwrite"
+        new_name = new_name if force else _ask_name()
+
+
+def promoted_text(project: Project, agent: AgentSpec) -> str:
+    return f"Promoted {agent.id} to {project.workspace.display(agent.path or '')}"
+
+
+def _show_candidates(offered: Sequence[Candidate], heading: str) -> None:
+    records = [_record(candidate) for candidate in offered]
+    descriptions = [output.one_line(candidate.agent.parsed.description) for candidate in offered]
+    names = max(len(candidate.name) for candidate in offered)
+    room = output.console(stderr=True).width - names - max(map(len, records)) - 12
+    width = min(max(map(len, descriptions)), max(room, _NARROWEST_DESCRIPTION))
+    output.say(f"\n{heading}", "bold")
+    for number, (candidate, text, record) in enumerate(
+        zip(offered, descriptions, records, strict=True), 1
+    ):
+        text = text if len(text) <= width else text[: width - 1] + "…"
+        output.say(f"{number:>3}. {candidate.name:<{names}}   {text:<{width}}   {record}")
+
+
+def _record(candidate: Candidate) -> str:
+    tally = candidate.tally
+    if not tally.calls:
+        return "not used"
+    cost = "" if tally.cost is None else f", {money(tally.cost)}"
+    return f"used {counted(tally.calls, 'time')}, {tally.passed} passed{cost}"
+
+
+def _select(agents: list[Stored]) -> list[Stored]:
+    known = {str(number): agent for number, agent in enumerate(agents, 1)}
+    known = {agent.name.lower(): agent for agent in agents} | known
+    while True:
+        answer = terminal.ask("Select agents to save (space-separated numbers, or 'none'):")
+        words = answer.lower().replace(",", " ").split()
+        if words in (["none"], ["all"]):
+            return agents if words == ["all"] else []
+        if words and all(word in known for word in words):
+            return list(dict.fromkeys(known[word] for word in words))
+        output.say(f"Type numbers from 1 to {len(agents)}, 'all' or 'none'.")
+
+
+def _decide(project: Project, agent: Stored) -> AgentSpec | None:
+    def promote_edited(text: str) -> AgentSpec | None:
+        edited = upkeep.edited(agent, text, may_rename=True)
+        return promote_one(project, agent, asks=True, edited=edited)
+
+    while True:
+        question = f"{agent.name}: [P]romote as-is, [E]dit first, [S]kip:"
+        way = terminal.choose(question, ("promote", "edit", "skip"))
+        try:
+            if way == "edit":
+                return terminal.edit(agent.text, f"{agent.name}.md", promote_edited)
+            return promote_one(project, agent, asks=True) if way == "promote" else None
+        except AgentctlError as error:
+            output.error(error)
+
+
+def _ask_name() -> str:
+    while True:
+        try:
+            return check_new_name(terminal.ask_until_given("New name:"))
+        except InvalidInput as error:
+            output.error(error)

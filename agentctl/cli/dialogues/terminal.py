@@ -1,0 +1,91 @@
+"""Asking, and editing in the user's editor. End of input raises EOFError."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from agentctl.catalog.files import read_text
+from agentctl.cli import output
+from agentctl.core.errors import AgentctlError
+
+T = TypeVar("T")
+
+
+def ask(question: str) -> str:
+    print(f"{output.plain(question)} ", end="", file=sys.stderr, flush=True)
+    # Not `input`: a thread that waits there holds a lock, and Python then cannot exit on Ctrl-C.
+    line = os.read(sys.stdin.fileno(), 65536)
+    if not line.endswith(b"\n"):
+        print(file=sys.stderr)
+    if not line:
+        raise EOFError
+    return line.decode(errors="replace").strip()
+
+
+def ask_until_given(question: str) -> str:
+    while not (answer := ask(question)):
+        pass
+    return answer
+
+
+def choose(question: str, words: Sequence[str], default: str | None = None) -> str:
+    """Takes a word or its start."""
+    while True:
+        answer = ask(question).lower()
+        if not answer and default:
+            return default
+        matches = [word for word in words if answer and word.startswith(answer)]
+        if len(matches) == 1:
+            return matches[0]
+        output.say(f"Type one of: {', '.join(words)}.")
+
+
+def confirm(question: str, *, default: bool) -> bool:
+    keys = "[Y/n]" if default else "[y/N]"
+    return choose(f"{question} {keys}", ("yes", "no"), "yes" if default else "no") == "yes"
+
+
+def edit(text: str, file_name: str, accept: Callable[[str], T]) -> T:
+    """Edit until `accept` takes the result. A result that it never takes is kept in a file."""
+    draft = Path(tempfile.mkdtemp(prefix="agentctl-")) / file_name
+    draft.write_bytes(text.encode())
+    keep = False
+    try:
+        while True:
+            try:
+                keep = True
+                _run_editor(draft)
+                accepted = accept(read_text(draft))
+                keep = False
+                return accepted
+            except AgentctlError as error:
+                if isinstance(error, EditorFailed) or not output.has_terminal():
+                    raise
+                output.error(error)
+                if not confirm("Edit again?", default=True):
+                    raise AgentctlError("The edit was not saved.") from None
+    finally:
+        if keep and draft.exists() and draft.read_bytes() != text.encode():
+            output.say(f"Your text is kept in {draft}")
+        else:
+            shutil.rmtree(draft.parent)
+
+
+class EditorFailed(AgentctlError):
+    pass
+
+
+def _run_editor(path: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    hint = "Set VISUAL or EDITOR to your editor's command."
+    if not (editor or output.has_terminal()):
+        raise EditorFailed("There is no terminal to edit on.", hint)
+    # As in git, the variable is a shell command, and the file is its argument.
+    command = ["sh", "-c", f'{editor or "vi"} "$1"', "sh", str(path)]
+    if code := subprocess.run(command, stdout=sys.stderr, check=False).returncode:
+        raise EditorFailed(f"The editor ({editor or 'vi'}) ended with code {code}.", hint)

@@ -1,0 +1,25 @@
+"""The flow that a command was given: a file, a name, standard input or `-e`."""
+
+import sys
+from pathlib import Path
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import FLOW_BYTES, MB
+from agentctl.flow.forms import FlowText
+from agentctl.runs.flows import find_flow, read_flow
+from agentctl.runs.project import Project
+
+
+def flow_text(project: Project, reference: str | None, expression: str | None = None) -> FlowText:
+    if expression is not None and reference is None:
+        return FlowText("<-e>", expression)
+    if reference is None or expression is not None:
+        raise InvalidInput(
+            "Give one flow.", "That is a file, a name in workflows/, - or -e 'agent:\"prompt\"'."
+        )
+    if reference != "-":
+        return read_flow(project, find_flow(project, reference, Path()))
+    data = sys.stdin.buffer.read(FLOW_BYTES + 1)
+    if len(data) > FLOW_BYTES:
+        raise InvalidInput(f"The flow is past the limit of {FLOW_BYTES // MB} MB.", "Split it.")
+    return FlowText("<stdin>", data.decode(errors="surrogateescape"))

@@ -1,0 +1,68 @@
+"""All that is printed passes here: results to stdout, the rest to stderr, and text stays text."""
+
+import json
+import re
+import sys
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agentctl.core.errors import AgentctlError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+# Controls other than tab and newline, and the marks that reverse the order of text.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    return " ".join(plain(text[: limit * 4]).split())[:limit]
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def result(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "") -> None:
+    from rich.text import Text
+
+    line = Text.assemble((label, label_style), (plain(text), style))
+    console(stderr=True).print(line, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    say(text, label="warning: ", label_style="bold yellow")
+
+
+def error(failure: AgentctlError) -> None:
+    from agentctl.flow.diagnostics import InvalidFlow
+
+    if isinstance(failure, InvalidFlow):
+        from agentctl.cli.views.diagnostics import show_diagnostics
+
+        show_diagnostics(failure.diagnostics, console(stderr=True))
+        return
+    say(failure.message, label="error: ", label_style="bold red")
+    if failure.hint:
+        say(failure.hint, label="hint: ", label_style="cyan")
+
+
+def has_terminal() -> bool:
+    """Whether a person can be asked."""
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))

@@ -1,0 +1,93 @@
+"""What several commands have in common: the project, flags and shell completion."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.core.errors import AgentctlError
+
+if TYPE_CHECKING:
+    from agentctl.runs.project import Project
+
+
+def open_project(start: Path = Path(), *, here: bool = False) -> "Project":
+    """`here` takes the folder itself for the workspace, whatever lies above it."""
+    from agentctl.catalog.workspace import Workspace
+    from agentctl.runs.project import Project
+
+    project = Project(Workspace(start.resolve()) if here else Workspace.find(start), os.environ)
+    atexit.register(project.close)
+    project.recover()
+    return project
+
+
+def completer(names: Callable[["Project"], Iterable[str]]) -> Callable[..., list[str]]:
+    def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        try:
+            project = open_project(
+                Path(ctx.find_root().params.get("directory") or ".").expanduser()
+            )
+            return [name for name in dict.fromkeys(names(project)) if name.startswith(incomplete)]
+        except (AgentctlError, OSError):
+            return []  # A message would land in the middle of the line being typed.
+
+    return complete
+
+
+def _agent_names(project: "Project") -> Iterable[str]:
+    return (a.id if a.kind == "plugin" else a.name for a in project.catalog().agents())
+
+
+def _flows(project: "Project") -> Iterable[str]:
+    from agentctl.runs.flows import flow_names
+
+    return [*flow_names(project), *map(str, (*Path().glob("*.flow"), *Path().glob("*/*.flow")))]
+
+
+complete_agent = completer(_agent_names)
+complete_flow = completer(_flows)
+complete_run = completer(lambda project: (run.id for run in project.journal.runs.latest(50)))
+complete_removed = completer(lambda project: project.journal.removals.restorable_names())
+complete_temp = completer(
+    lambda project: (
+        *(agent.name for agent in project.catalog().agents() if agent.kind == "temp"),
+        *project.journal.removals.restorable_names(),
+    )
+)
+
+AgentName = Annotated[
+    str, typer.Argument(metavar="NAME", help="As a flow writes it.", autocompletion=complete_agent)
+]
+FlowName = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="FLOW",
+        help="A file, a name in workflows/, or - for standard input.",
+        autocompletion=complete_flow,
+    ),
+]
+Expression = Annotated[
+    str | None, typer.Option("-e", "--expression", metavar="TEXT", help="The flow itself.")
+]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-p",
+        "--param",
+        metavar="KEY=VALUE",
+        help="A parameter's value. KEY alone takes it from the environment.",
+    ),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        "--model", metavar="M", help="One model for every step: sonnet, openai:NAME, local, ..."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen; change nothing.")]
+NewName = Annotated[str | None, typer.Option("--as", metavar="NEW", help="Under another name.")]

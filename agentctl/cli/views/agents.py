@@ -1,0 +1,68 @@
+"""Agents as `list`, `show` and `resolve` report them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentctl.catalog.catalog import Resolution
+from agentctl.catalog.workspace import Workspace
+from agentctl.cli import output
+from agentctl.cli.views.tables import show_table
+from agentctl.core.agent import AgentSpec
+from agentctl.runs.usage import Use
+
+
+def agent_json(agent: AgentSpec, use: Use) -> dict[str, Any]:
+    return {
+        "name": agent.name,
+        "id": agent.id,
+        "kind": agent.kind,
+        "description": agent.description,
+        "tools": agent.tools,
+        "disallowedTools": agent.disallowed_tools,
+        "model": agent.model,
+        "path": agent.path,
+        "usageCount": use.count,
+        "lastUsed": use.last,
+    }
+
+
+def tools_text(agent: AgentSpec) -> str:
+    named = "all" if agent.tools is None else ", ".join(agent.tools) or "none"
+    denied = agent.disallowed_tools
+    return f"{named}, except {', '.join(denied)}" if denied else named
+
+
+def show_agents(agents: Sequence[tuple[AgentSpec, Use]]) -> None:
+    rows = [
+        (
+            agent.id if agent.kind == "plugin" else agent.name,
+            agent.kind,
+            str(use.count),
+            (use.last or "")[:10],
+            agent.description,
+        )
+        for agent, use in agents
+    ]
+    headings = ("NAME", "KIND", "USES", "LAST USED", "DESCRIPTION")
+    show_table(headings, rows, right=["USES"], optional=["LAST USED", "DESCRIPTION"])
+
+
+def show_agent(agent: AgentSpec, use: Use, workspace: Workspace) -> None:
+    facts = {
+        "kind": agent.kind,
+        "description": agent.description,
+        "tools": tools_text(agent),
+        "model": agent.model or "inherit",
+        "file": workspace.display(agent.path or ""),
+        "uses": f"{use.count}, last on {use.last}" if use.last else str(use.count),
+    }
+    lines = (f"  {name:<12} {output.one_line(value, 5000)}" for name, value in facts.items())
+    output.result("\n".join([agent.id, *lines, "", agent.prompt]))
+
+
+def show_resolution(written: str, found: Resolution, workspace: Workspace) -> None:
+    def place(agent: AgentSpec) -> str:
+        return f"{agent.id} ({agent.kind}, {workspace.display(agent.path or '')})"
+
+    shadowed = (f"It shadows {place(agent)}." for agent in found.shadowed)
+    output.result("\n".join([f"{written} -> {place(found.agent)}", found.reason, *shadowed]))

@@ -1,0 +1,53 @@
+"""What a cleanup took, or would take."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from agentctl.cli.views.tables import show_table
+from agentctl.journal.removals import Removal
+from agentctl.runs.cleanup import Cleaned
+from agentctl.runs.clock import iso_time, local_time
+
+
+def show_cleaned(cleaned: Cleaned, write: Callable[[str], None], *, dry_run: bool = False) -> None:
+    if total := len(cleaned.agents) + len(cleaned.scratch):
+        write(f"{'Would clean' if dry_run else 'Cleaned'} up {total} temporary file(s):")
+    width = max((len(path) for _, path in cleaned.agents), default=0)
+    for name, path in cleaned.agents:
+        write(f"  - {path}" if dry_run else f"  - {path:<{width}}  (undo: agentctl restore {name})")
+    for path in cleaned.scratch:
+        write(f"  - {path}")
+    for name, run in cleaned.kept.items():
+        write(f"Kept {name}: run {run} still needs it.")
+
+
+def cleaned_json(cleaned: Cleaned) -> dict[str, Any]:
+    return {
+        "cleaned": [name for name, _ in cleaned.agents],
+        "cleanedFiles": [*(path for _, path in cleaned.agents), *cleaned.scratch],
+        "kept": list(cleaned.kept),
+    }
+
+
+def show_removals(removals: Sequence[Removal]) -> None:
+    rows = [
+        (local_time(r.time), r.run or "", r.reason, "yes" if _restorable(r) else "no", r.path)
+        for r in removals
+    ]
+    show_table(("WHEN", "RUN", "WHAT", "RESTORABLE", "FILE"), rows, optional=("RUN", "WHEN"))
+
+
+def removal_json(removal: Removal) -> dict[str, Any]:
+    return {
+        "name": removal.name or None,
+        "kind": removal.kind,
+        "path": removal.path,
+        "reason": removal.reason,
+        "time": iso_time(removal.time),
+        "run": removal.run,
+        "restorable": _restorable(removal),
+    }
+
+
+def _restorable(removal: Removal) -> bool:
+    return removal.kind != "scratch" and not removal.restored

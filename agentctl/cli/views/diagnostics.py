@@ -1,0 +1,52 @@
+"""A flow's problems as a compiler shows them: place, message, the line, a mark and a fix."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from agentctl.cli.output import plain
+from agentctl.flow.diagnostics import Diagnostic
+
+_STYLES = {"error": "bold red", "warning": "bold yellow"}
+_LEAD = 30
+
+
+def show_diagnostics(diagnostics: Sequence[Diagnostic], console: Console) -> None:
+    for diagnostic in diagnostics:
+        console.print(_render(diagnostic, max(console.width, 60)), soft_wrap=True)
+
+
+def _render(found: Diagnostic, width: int) -> Text:
+    style = _STYLES[found.severity]
+    gutter = " " * len(str(found.line))
+    before, rest = _around(found.source, found.column - 1, width - len(gutter) - 5)
+    marks = "^" * max(1, cell_len(rest[: found.length]))
+    text = Text.assemble(
+        (plain(f"{found.file}:{found.line}:{found.column}: "), "bold"),
+        (f"{found.severity}: ", style),
+        plain(found.message),
+        (f"\n {found.line} | ", "dim"),
+        before + rest,
+        (f"\n {gutter} | ", "dim"),
+        (" " * cell_len(before) + marks, style),
+    )
+    if found.hint:
+        text.append(f"\n {gutter} = ", "dim")
+        text.append(plain(found.hint).replace("\n", f"\n {gutter}   "), "cyan")
+    return text
+
+
+def _around(line: str, column: int, width: int) -> tuple[str, str]:
+    """The line split at `column`, and cut to `width` so that the place stays in sight."""
+    before, rest = (plain(part).replace("\t", "    ") for part in (line[:column], line[column:]))
+    if len(before) + len(rest) > width and len(before) > _LEAD:
+        before = "…" + before[-max(_LEAD, width - len(rest) - 1) :]
+    room = width - len(before)
+    return before, rest if len(rest) <= room else rest[: room - 1] + "…"
+
+
+def diagnostic_json(found: Diagnostic) -> dict[str, object]:
+    keys = ("file", "line", "column", "severity", "message", "hint")
+    return {key: getattr(found, key) for key in keys}

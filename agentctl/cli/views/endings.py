@@ -1,0 +1,92 @@
+"""What is reported when a run ends: its result, its totals, and how to go on."""
+
+import shlex
+from typing import Any
+
+from agentctl.cli import output
+from agentctl.cli.views.figures import duration, spending
+from agentctl.cli.views.runs import tally_json
+from agentctl.core.errors import AgentctlError
+from agentctl.core.text import counted
+from agentctl.flow.interpreter import Ending
+from agentctl.journal.calls import Tally
+from agentctl.runs.run import Run
+
+
+def show_result(ending: Ending) -> None:
+    if not ending.output:
+        return
+    # A command's output is seldom markdown, and `__init__.py` must not turn bold.
+    is_prose = bool(ending.steps and ending.steps[-1].agent) or ending.output.startswith(
+        ("# ", "## ")
+    )
+    if output.console().is_terminal and is_prose and ending.output[0] not in "[{":
+        from agentctl.cli.views.result import show_markdown
+
+        show_markdown(ending.output)
+    else:
+        output.result(ending.output)
+
+
+def show_summary(run: Run, ending: Ending, seconds: float) -> None:
+    tally = run.project.journal.calls.of_run(run.record.number)
+    tokens = tally.input_tokens + tally.output_tokens
+    facts = [counted(len(ending.steps), "step"), *([spending(tokens, tally.cost)] * bool(tokens))]
+    style = {"completed": "green", "failed": "red"}.get(ending.status, "yellow")
+    label = f"Run {run.record.id} {ending.status}"
+    output.say(f" after {duration(seconds)}: {', '.join(facts)}", label=label, label_style=style)
+
+
+def show_way_on(run: Run, ending: Ending, directory: str | None) -> None:
+    program = f"agentctl -C {shlex.quote(directory)}" if directory else "agentctl"
+    resume = f"{program} resume {run.record.id}"
+    if ending.error:
+        output.error(AgentctlError(ending.error))
+    if ending.status != "paused" or not run.waiting:
+        output.say(f"Finished steps are kept. Go on with: {resume}")
+        return
+    for asked in run.waiting:
+        output.say(
+            f" {asked.question.strip()}".rstrip(),
+            label=f"Waiting at {asked.key} {asked.name}",
+            label_style="bold",
+        )
+        at = f" --at {asked.key}" * (len(run.waiting) > 1)
+        is_route = bool(asked.options) and asked.options[0].isdigit()
+        ways = (
+            "--answer NUMBER"
+            if is_route
+            else "--yes | --reject"
+            if asked.options
+            else "--yes | --answer TEXT | --reject"
+        )
+        output.say(f"  {resume}{at} {ways}")
+
+
+def ending_json(run: Run, ending: Ending) -> dict[str, Any]:
+    calls = run.project.journal.calls
+    by_key = calls.of_run_by_key(run.record.number)
+    return {
+        "run": run.record.id,
+        "status": ending.status,
+        "output": ending.output,
+        "error": ending.error,
+        "variables": ending.variables,
+        "steps": [
+            {
+                "key": step.key,
+                "agent": step.agent or step.label,
+                "var": step.var,
+                "status": "failed" if step.failed else step.outcome.status,
+                "output": step.outcome.output,
+                "error": step.outcome.error,
+                **tally_json(by_key.get(step.key, Tally())),
+            }
+            for step in ending.steps
+        ],
+        "waiting": [
+            {"id": a.key, "name": a.name, "question": a.question, "options": a.options}
+            for a in run.waiting
+        ],
+        **tally_json(calls.of_run(run.record.number)),
+    }

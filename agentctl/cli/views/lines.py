@@ -1,0 +1,61 @@
+"""Progress as plain lines, for a pipe or a log."""
+
+import sys
+
+from agentctl.cli import output
+from agentctl.cli.views.figures import duration, spending
+from agentctl.core import events
+from agentctl.core.events import Event
+
+
+def show_notice(notice: events.Notice) -> None:
+    if notice.warning:
+        output.warn(notice.text)
+    else:
+        output.say(notice.text, "dim")
+
+
+def finish_text(event: events.StepFinished) -> str:
+    if event.reused_from:
+        return f"reused from run {event.reused_from}"
+    if event.outcome.status == "skipped":
+        return "skipped"
+    text = f"{event.outcome.status} in {duration(event.seconds)}"
+    if event.usage and (tokens := event.usage.input_tokens + event.usage.output_tokens):
+        text += f", {spending(tokens, event.usage.cost)}"
+    return text
+
+
+def tool_text(event: events.ToolCalled) -> str:
+    arguments = " ".join(str(value) for value in event.arguments.values())
+    return output.one_line(f"{event.tool} {arguments}", 100) + ("" if event.ok else " (failed)")
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._began = 0.0
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case events.RunStarted():
+                self._began = event.time
+                output.say(f"Run {event.run} {'resumed' if event.resumed else 'started'}")
+            case events.Notice():
+                show_notice(event)
+            case events.StepStarted():
+                _line(event.key, f"{event.label} started")
+            case events.ToolCalled():
+                _line(event.key, tool_text(event))
+            case events.StepFinished() if event.time >= self._began:
+                said = event.outcome.error or (event.outcome.output if event.judgement else "")
+                cause = f": {output.one_line(said.partition(chr(10))[0], 200)}" if said else ""
+                _line(event.key, f"{event.label} {finish_text(event)}{cause}")
+            case events.StepRevised() if event.time >= self._began and event.outcome.error:
+                _line(event.key, f"{event.label} failed: {event.outcome.error}")
+            case events.Answered() if event.time >= self._began:
+                _line(event.key, f"{event.name}: {event.reply.action}")
+
+
+def _line(key: str, text: str) -> None:
+    # Rich would cost more than the step itself.
+    print(output.plain(f"[{key}] {text}"), file=sys.stderr, flush=True)

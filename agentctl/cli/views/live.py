@@ -1,0 +1,171 @@
+"""The live view: the flow as a tree, with each step's state, time, tokens and latest output."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.text import Text
+
+from agentctl.cli.output import console, one_line
+from agentctl.cli.views.figures import amount, duration, money
+from agentctl.cli.views.lines import show_notice, tool_text
+from agentctl.core import events
+from agentctl.core.events import Event
+from agentctl.flow import plan
+from agentctl.flow.outline import Row, outline, place_of
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_MARKS = {
+    "": ("○", "dim"),
+    "passed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "skipped": ("–", "dim"),
+    "waiting": ("?", "yellow"),
+    "stopped": ("■", "yellow"),
+}
+_MOST_FINAL_ROWS = 200
+
+
+@dataclass
+class _State:
+    """One row's, over all its passes and `each` elements."""
+
+    status: str = ""
+    running: dict[str, float] = field(default_factory=dict)
+    keys: set[str] = field(default_factory=set)
+    seconds: float = 0.0
+    tokens: int = 0
+    cost: float = 0.0
+    latest: str = ""
+    taken: set[int] | None = None
+
+
+class LiveView:
+    def __init__(self, flow: plan.Plan) -> None:
+        self._rows = outline(flow)
+        self._row_of = {row.place: index for index, row in enumerate(self._rows)}
+        self._states: dict[str, _State] = defaultdict(_State)
+        self._focus = 0
+        self._final = False
+        self._live = Live(
+            self,
+            console=console(stderr=True),
+            transient=True,
+            refresh_per_second=8,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        try:
+            with self._live:
+                yield
+        finally:
+            self._final = True
+            console(stderr=True).print(self)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Leave the terminal to a dialogue."""
+        self._live.stop()
+        yield
+        self._live.start()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, events.Notice):
+            show_notice(event)
+        elif not isinstance(event, events.RunStarted | events.RunEnded):
+            place = place_of(event.key)
+            self._focus = self._row_of.get(place, self._focus)
+            _update(self._states[place], event)
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> RenderResult:
+        room = _MOST_FINAL_ROWS if self._final else max(options.size.height - 4, 3)
+        first = max(0, min(self._focus - room // 2, len(self._rows) - room))
+        rows = self._rows[first : first + room]
+        widest = max((len(row.guide) + len(row.title) for row in rows), default=0)
+        width = min(widest + 2, max(options.max_width * 11 // 20, 16))
+        if first:
+            yield Text(f"  … {first:,} above", "dim")
+        for row in rows:
+            line = self._line(row, width)
+            line.truncate(options.max_width, overflow="ellipsis")
+            line.rstrip()
+            yield line
+        if below := len(self._rows) - first - len(rows):
+            yield Text(f"  … {below:,} below", "dim")
+
+    def _line(self, row: Row, width: int) -> Text:
+        state = self._states.get(row.place) or _State()
+        line = Text.assemble((row.guide, "dim"), no_wrap=True)
+        title = one_line(row.title)
+        if row.branch is not None:
+            untaken = state.taken is not None and row.branch not in state.taken
+            return line.append(f"{title}{' (not taken)' * untaken}", "dim" if untaken else "italic")
+        asks = isinstance(row.node, plan.Checkpoint) and row.node.stops
+        if not (asks or isinstance(row.node, plan.CallAgent | plan.RunCommand)):
+            return line.append(title, "dim")
+        # The drawing thread must not iterate over what the run is changing.
+        starts = tuple(state.running.values())
+        if starts and not self._final:
+            line.append(_SPINNER[int(time.time() * 8) % len(_SPINNER)], "cyan")
+        else:
+            line.append(*_MARKS["stopped" if starts else state.status])
+        line.append(f" {title}", "" if state.status or starts else "dim")
+        line.truncate(width, overflow="ellipsis", pad=True)
+        seconds = state.seconds + sum(time.time() - start for start in starts)
+        figures = (
+            f"{duration(seconds) if state.keys or starts else '':>6}",
+            f"{amount(state.tokens)} tok" if state.tokens else "",
+            money(state.cost) if state.cost else "",
+            f"×{len(state.keys)}" if len(state.keys) > 1 else "",
+        )
+        line.append(f" {'  '.join(filter(None, figures))}  ")
+        return line.append(one_line(state.latest), "red" if state.status == "failed" else "dim")
+
+
+def _update(state: _State, event: Event) -> None:
+    match event:
+        case events.StepStarted():
+            state.running[event.key] = event.time
+        case events.StepText():
+            state.latest = event.text.rstrip().rpartition("\n")[2][-60:] or state.latest
+        case events.ToolCalled():
+            state.latest = tool_text(event)
+        case events.StepFinished():
+            _finish(state, event)
+        case events.StepRevised():
+            _show_outcome(state, event.outcome)
+        case events.Decided():
+            state.taken = (state.taken or set()) | set(event.taken)
+        case events.Asked():
+            state.status = "waiting"
+        case events.Answered():
+            approves = event.reply.action == "approve" and event.reply.text not in ("FAILED", "NO")
+            state.status = (
+                "passed" if approves else "skipped" if event.reply.action == "skip" else "failed"
+            )
+            state.latest = event.reply.text or event.reply.action
+
+
+def _finish(state: _State, event: events.StepFinished) -> None:
+    state.running.pop(event.key, None)
+    state.seconds += event.seconds
+    if event.usage:
+        state.tokens += event.usage.input_tokens + event.usage.output_tokens
+        state.cost += event.usage.cost or 0
+    if event.purpose != "judge":
+        state.keys.add(event.key.partition("+")[0])
+        _show_outcome(state, event.outcome)
+    elif event.judgement and event.judgement.choice == 1:
+        state.status, state.latest = "failed", f"verdict: failed. {event.judgement.reason[:200]}"
+
+
+def _show_outcome(state: _State, outcome: events.Outcome) -> None:
+    state.status = outcome.status
+    state.latest = (outcome.error or outcome.output)[:1000].strip().partition("\n")[0]

@@ -1,0 +1,85 @@
+"""A Plan as text: `graph`, `run --dry-run` and `resume --dry-run`."""
+
+from typing import Any
+
+from agentctl.cli import output
+from agentctl.cli.views.agents import tools_text
+from agentctl.flow import plan
+from agentctl.flow.conditions import atoms
+from agentctl.flow.outline import Row, outline
+from agentctl.runs.choices import Choices, requested_model
+
+
+def graph_text(flow: plan.Plan) -> str:
+    return "\n".join(f"{row.guide}{_numbered(row)}{_remarks(row)}" for row in outline(flow))
+
+
+def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
+    lines = []
+    for row in outline(flow):
+        lines.append(f"{row.guide}{_numbered(row)}{_remarks(row)}")
+        below = row.guide.replace("├─", "│ ").replace("└─", "  ") + "   "
+        if isinstance(row.node, plan.CallAgent):
+            agent, model = flow.agents[row.node.agent], choices[requested_model(flow, row.node)]
+            tools = tools_text(agent) if model.offers_tools else "none on this model"
+            lines.append(f"{below}{agent.id} ({agent.kind}) on {model.ref}; tools: {tools}")
+        if (text := _text(row.node)) is not None:
+            lines.append(f"{below}{output.one_line(text, 200)}")
+    output.result("\n".join(lines))
+    for choice in {choice.ref: choice for choice in choices.values()}.values():
+        output.say(f"Model: {choice.ref} ({choice.reason})", "dim")
+    if missing:
+        output.say(f"A real run needs values for: {', '.join(missing)}")
+
+
+def steps_json(flow: plan.Plan, choices: Choices | None = None) -> list[dict[str, Any]]:
+    steps = []
+    for row in outline(flow):
+        node = row.node
+        if isinstance(node, plan.CallAgent | plan.RunCommand | plan.Checkpoint):
+            step: dict[str, Any] = {"key": row.place, "line": node.line, "var": node.var}
+            if isinstance(node, plan.CallAgent):
+                agent = flow.agents[node.agent]
+                model = choices[requested_model(flow, node)].ref if choices else None
+                step |= {
+                    "agent": agent.id,
+                    "kind": agent.kind,
+                    "model": model,
+                    "tools": agent.tools,
+                }
+            else:
+                step["agent"] = "Bash" if isinstance(node, plan.RunCommand) else f"@{node.name}"
+            steps.append(step | {"prompt": _text(node)})
+    return steps
+
+
+def _text(node: plan.Node) -> str | None:
+    match node:
+        case plan.CallAgent():
+            return plan.spell(node.prompt) or None
+        case plan.RunCommand():
+            return plan.spell(node.command)
+        case plan.Checkpoint(question=list(question)):
+            return plan.spell(question)
+        case _:
+            return None
+
+
+def _numbered(row: Row) -> str:
+    is_step = isinstance(row.node, plan.CallAgent | plan.RunCommand | plan.Checkpoint)
+    return f"{row.place}. {row.title}" if is_step else row.title
+
+
+def _remarks(row: Row) -> str:
+    node = row.node
+    remarks = [f"waits for {signal.var}" for signal in node.waits]
+    if isinstance(node, plan.Checkpoint) and not node.stops:
+        remarks.append("does not stop")
+    if isinstance(node, plan.Jump):
+        remarks.append(f"up to {node.max_passes} passes")
+    if isinstance(node, plan.Choice) and row.branch is not None:
+        conditions = [guard.condition for guard in node.branches[row.branch].guards]
+        tests = (atom for condition in filter(None, conditions) for atom in atoms(condition))
+        if any(isinstance(test, plan.Judged) for test in tests):
+            remarks.append("a model judges")
+    return f"  ({'; '.join(remarks)})" if remarks else ""

@@ -1,0 +1,167 @@
+"""History as `runs`, `logs` and `stats` report it."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from agentctl.cli import output
+from agentctl.cli.views.figures import amount, duration, money
+from agentctl.cli.views.lines import finish_text, tool_text
+from agentctl.cli.views.tables import show_table
+from agentctl.core import events
+from agentctl.core.agent import NAMESPACE
+from agentctl.core.events import Event
+from agentctl.journal.calls import Tally
+from agentctl.journal.runs import RunRecord
+from agentctl.runs.clock import iso_time, local_time
+from agentctl.runs.stats import AgentStats
+
+
+def tally_json(tally: Tally) -> dict[str, Any]:
+    return {
+        "inputTokens": tally.input_tokens,
+        "outputTokens": tally.output_tokens,
+        "cost": None if tally.cost is None else round(tally.cost, 10),
+    }
+
+
+def run_json(run: RunRecord, tally: Tally) -> dict[str, Any]:
+    return {
+        "run": run.id,
+        "flow": run.flow,
+        "status": run.status,
+        "started": iso_time(run.started),
+        "ended": iso_time(run.ended) if run.ended else None,
+        "error": run.error,
+        "calls": tally.calls,
+        **tally_json(tally),
+    }
+
+
+def show_runs(runs: Sequence[tuple[RunRecord, Tally]]) -> None:
+    rows = [
+        (
+            run.id,
+            run.status,
+            local_time(run.started),
+            duration(run.ended - run.started if run.ended else None),
+            str(tally.calls),
+            money(tally.cost) if tally.calls else "",
+            run.flow,
+        )
+        for run, tally in runs
+    ]
+    headings = ("RUN", "STATUS", "STARTED", "TIME", "CALLS", "COST", "FLOW")
+    show_table(
+        headings,
+        rows,
+        right=("TIME", "CALLS", "COST"),
+        optional=("CALLS", "TIME", "COST", "STARTED"),
+    )
+
+
+def stats_json(row: AgentStats) -> dict[str, Any]:
+    tally = row.tally
+    return {
+        "id": row.id,
+        "kind": row.kind,
+        "calls": tally.calls,
+        "passed": tally.passed,
+        "failed": tally.calls - tally.passed,
+        **tally_json(tally),
+        "medianSeconds": row.median_seconds,
+        "p95Seconds": row.p95_seconds,
+        "lastUsed": iso_time(tally.last) if tally.last else None,
+    }
+
+
+def show_stats(stats: Sequence[AgentStats]) -> None:
+    rows = [
+        (
+            "$" * (row.kind == "temp") + row.id.removeprefix(NAMESPACE),
+            str(row.tally.calls),
+            # Rounded down, so that 100% always means every call.
+            f"{100 * row.tally.passed // row.tally.calls}%" if row.tally.calls else "",
+            amount(row.tally.input_tokens + row.tally.output_tokens),
+            money(row.tally.cost) if row.tally.calls else "",
+            duration(row.median_seconds),
+            duration(row.p95_seconds),
+            local_time(row.tally.last)[:10] if row.tally.last else "never",
+        )
+        for row in stats
+    ]
+    headings = ("AGENT", "CALLS", "PASSED", "TOKENS", "COST", "MEDIAN", "P95", "LAST USED")
+    show_table(
+        headings, rows, right=headings[1:-1], optional=("P95", "MEDIAN", "TOKENS", "LAST USED")
+    )
+
+
+def events_json(history: Iterable[Event]) -> list[Any]:
+    return [msgspec.to_builtins(event) for event in history]
+
+
+def show_log(run: RunRecord, history: Iterable[Event]) -> None:
+    """A step's prompt, tool calls and answer stand together, however the lanes overlapped."""
+    output.result(f"Run {run.id} of {run.flow}: {run.status}")
+    open_steps: dict[str, list[str]] = {}
+    for event in history:
+        if isinstance(event, events.StepStarted):
+            model = f" on {event.model}" if event.model else ""
+            kind = "command" if event.purpose == "command" else "prompt"
+            open_steps[event.key] = [
+                f"\n[{event.key}] {event.label}{model}",
+                _block(kind, event.prompt),
+            ]
+        elif isinstance(event, events.ToolCalled):
+            open_steps.setdefault(event.key, []).append(_block(tool_text(event), event.result))
+        elif isinstance(event, events.StepFinished):
+            lines = open_steps.pop(event.key, [f"\n[{event.key}] {event.label}"])
+            lines += _outcome(event.outcome, "output" if event.purpose == "command" else "answer")
+            output.result("\n".join([*lines, f"  {finish_text(event)}"]))
+        else:
+            if isinstance(event, events.RunStarted | events.RunEnded):
+                _show_unfinished(open_steps)
+            output.result(_describe(event))
+    _show_unfinished(open_steps)
+
+
+def _show_unfinished(open_steps: dict[str, list[str]]) -> None:
+    for lines in open_steps.values():
+        output.result("\n".join([*lines, "  did not finish"]))
+    open_steps.clear()
+
+
+def _describe(event: Event) -> str:
+    match event:
+        case events.RunStarted():
+            return f"\n{'Resumed' if event.resumed else 'Started'} {local_time(event.time)}"
+        case events.RunEnded():
+            when = local_time(event.time)
+            return f"\n{event.status.capitalize()} {when}\n{event.error or ''}".rstrip()
+        case events.Notice():
+            return f"{'warning: ' * event.warning}{event.text}"
+        case events.StepRevised():
+            cause = f": {event.outcome.error}" if event.outcome.error else ""
+            return f"\n[{event.key}] {event.label} {event.outcome.status}{cause}"
+        case events.Decided():
+            taken = ", ".join(str(index + 1) for index in event.taken) or "none"
+            return f"\n[{event.key}] branches taken: {taken}"
+        case events.Asked():
+            return f"\n[{event.key}] {event.name} asks {event.question}".rstrip()
+        case events.Answered():
+            reply = event.reply
+            said = (reply.action, reply.variable, reply.step and f"step {reply.step}", reply.text)
+            return f"\n[{event.key}] {event.name}: {' '.join(str(part) for part in said if part)}"
+        case _:
+            return ""
+
+
+def _outcome(outcome: events.Outcome, title: str) -> list[str]:
+    parts = ((title, outcome.output), ("error", outcome.error))
+    return [_block(name, text) for name, text in parts if text]
+
+
+def _block(title: str, text: str) -> str:
+    return f"  {title}:\n{textwrap.indent(text, '    ')}"
