@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.cli import Cli
+from tests.support.model_server import ModelServer
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -21,3 +24,19 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(scratch))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
     return scratch
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def cli(tmp_path, server):
+    """`agentctl` in an empty folder, with the loopback server as its default model."""
+    root = tmp_path.resolve() / "project"
+    root.mkdir()
+    runner = Cli(root, {**server.env("openai"), "AGENTCTL_MODEL": "openai:scripted"})
+    yield runner
+    runner.close()
