@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -51,7 +51,31 @@ class LiveView:
         self._states: dict[str, _State] = defaultdict(_State)
         self._focus = 0
         self._final = False
-        self._live = Live(
+        self._drawing = ExitStack()
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        self._start_drawing()
+        try:
+            yield
+        finally:
+            self._drawing.close()
+            self._final = True
+            console(stderr=True).print(self)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Leave the terminal to a dialogue."""
+        self._drawing.close()
+        try:
+            yield
+        finally:
+            console(stderr=True).print()
+        self._start_drawing()
+
+    def _start_drawing(self) -> None:
+        # A new one each time: an old one would erase as many lines as it last drew.
+        live = Live(
             self,
             console=console(stderr=True),
             transient=True,
@@ -59,22 +83,7 @@ class LiveView:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        try:
-            with self._live:
-                yield
-        finally:
-            self._final = True
-            console(stderr=True).print(self)
-
-    @contextmanager
-    def set_aside(self) -> Iterator[None]:
-        """Leave the terminal to a dialogue."""
-        self._live.stop()
-        yield
-        self._live.start()
+        self._drawing.enter_context(live)
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, events.Notice):
