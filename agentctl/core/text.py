@@ -23,5 +23,10 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
     return f"Did you mean {' or '.join(map(repr, matches))}?" if matches else None
 
 
+def well_formed(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no encoder takes."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

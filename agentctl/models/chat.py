@@ -15,7 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from agentctl.core.model import Answer, ModelError, Request
 from agentctl.core.settings import Price
-from agentctl.core.text import counted
+from agentctl.core.text import counted, well_formed
 from agentctl.models.backends.connection import Connection
 from agentctl.models.failures import explain
 from agentctl.models.meter import Meter
@@ -114,7 +114,7 @@ class _Conversation:
                         self._request.on_text(text)
             finally:
                 response = stream.get()
-                self.latest_text = response.text or ""
+                self.latest_text = well_formed(response.text or "")
                 self._meter.add(response)
         if response.finish_reason is None and not _stated_reason(response):
             raise api.ModelConnectionError(self._connection.ref, "No last event", phase="read")

@@ -3,6 +3,7 @@
 from pydantic_ai import exceptions as api
 
 from agentctl.core.model import ModelError
+from agentctl.core.text import well_formed
 from agentctl.models.backends.connection import Connection
 from agentctl.models.refs import PROVIDERS, is_embedded
 from agentctl.models.retry import LONGEST_WAIT_SECONDS, broke_off, is_transient
@@ -101,7 +102,7 @@ def _detail(error: BaseException, connection: Connection) -> str:
     for field in ("error", "message"):
         if isinstance(said, dict):
             said = said.get(field, said)
-    text = " ".join(str(said).split())
+    text = " ".join(well_formed(str(said)).split())
     if connection.key and len(connection.key) >= SHORTEST_KEY:
         text = text.replace(connection.key, "[key]")
     return text if len(text) <= DETAIL_CHARACTERS else f"{text[:DETAIL_CHARACTERS]}…"
