@@ -1,0 +1,45 @@
+import subprocess
+
+from tests.support.paths import CHECKOUT
+
+EXAMPLES = CHECKOUT / "examples"
+
+
+def git(cli, *words):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
+    subprocess.run(["git", *identity, *words], cwd=cli.root, check=True, capture_output=True)
+
+
+def test_every_example_is_clean_and_its_flow_tests_pass(cli):
+    flows = sorted(EXAMPLES.glob("*.flow"))
+    assert len(flows) >= 4
+    assert cli.json("check", "--strict", *flows) == []
+    assert [result["passed"] for result in cli.json("test", EXAMPLES)] == [True, True]
+
+
+def test_the_readme_shows_the_example_as_it_is():
+    steps = (EXAMPLES / "release-notes.flow").read_text().partition("\n")[2]
+    assert steps in (CHECKOUT / "README.md").read_text()
+
+
+def test_review_diff(cli, server):
+    cli.write("app.py", "x = 1\n")
+    git(cli, "init")
+    git(cli, "add", ".")
+    git(cli, "commit", "-m", "Start")
+    assert cli("run", EXAMPLES / "review-diff.flow").out == "Nothing differs from HEAD.\n"
+    assert server.requests == []
+    cli.write("app.py", "x = 2\n")
+    assert cli("run", EXAMPLES / "review-diff.flow").out.count("+x = 2") == 3
+
+
+def test_triage_files_the_reply_only_after_approval(cli, server):
+    triage = '{"kind": "bug", "urgent": false, "summary": "It crashes."}'
+    server.respond = lambda seen: triage if "You triage" in seen.system else "Sorry; $(rm x)"
+    cli.write("my report.txt", "It crashes.")
+    paused = cli("run", EXAMPLES / "triage.flow", "-p", "REPORT=my report.txt", code=3)
+    assert "bug, urgent: false. It crashes." in paused.err
+    assert "likely cause" in server.requests[1].prompt
+    assert not (cli.root / "my report.txt.reply").exists()
+    cli("resume", "--yes")
+    assert (cli.root / "my report.txt.reply").read_text() == "Sorry; $(rm x)\n"
