@@ -19,6 +19,8 @@ class Usage(msgspec.Struct, frozen=True):
 class ToolResult(msgspec.Struct, frozen=True):
     text: str
     ok: bool = True
+    memo: dict[str, str] = {}
+    """What the toolbox must know again when this result is replayed. The model never sees it."""
 
 
 class ToolDefinition(msgspec.Struct, frozen=True):
@@ -36,6 +38,14 @@ class Toolbox(Protocol):
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a tool. A bad call, or one to a tool not on offer, gives a result that is not ok."""
+
+
+class Turn(msgspec.Struct, frozen=True):
+    """A finished request that did not end its step."""
+
+    reply: dict[str, Any]
+    """JSON, in the back end's own form."""
+    usage: Usage
 
 
 @dataclass(frozen=True, kw_only=True)

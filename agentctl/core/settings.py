@@ -14,6 +14,21 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     output: Annotated[float, msgspec.Meta(ge=0)]
 
 
+class Limits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves a limit to the next source."""
+
+    max_parallel: Positive | None = None
+    rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    """Requests a minute."""
+    budget: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """US dollars."""
+    token_budget: Positive | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | str | None = None
+    """Seconds, or a text such as `5m`."""
+    max_turns: Positive | None = None
+    max_tokens: Positive | None = None
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str | None = None
     """The default model, for steps and agents that name none."""
