@@ -94,7 +94,9 @@ class Source:
             text = read_agent_text(path)
             agent = parse_agent(text, default_name=_SUFFIX.sub("", path.name))
         except UnreadableFile as error:
-            yield self._skip(path, error.reason, error.hint)
+            # Another process may have moved it since the folder was listed.
+            if os.path.lexists(path):
+                yield self._skip(path, error.reason, error.hint)
         except NoFrontmatter as error:
             if not _TRANSLATED_README.match(path.name):
                 yield self._skip(path, error.message, error.hint)

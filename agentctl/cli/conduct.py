@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from agentctl.cli import output
-from agentctl.cli.dialogues.promotion import offer, promote_one, promoted_text
+from agentctl.cli.dialogues.promotion import offer, promote_each
 from agentctl.cli.dialogues.steering import TerminalPerson
 from agentctl.cli.views import endings
 from agentctl.cli.views.cleanup import cleaned_json, show_cleaned
@@ -17,6 +17,7 @@ from agentctl.flow.interpreter import Ending
 from agentctl.runs.agent_files import Stored
 from agentctl.runs.choices import Choices
 from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.promotion import is_promoted
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.temp_files import temp_agents_of, wanted_names
@@ -84,13 +85,13 @@ def _execute(
 
 
 def _settle(run: Run, after: _Aftermath) -> None:
-    """Promote, then clean up what is left. After any mishap nothing is cleaned up."""
+    """Promote, then clean up what is left. Someone who leaves the dialogue loses nothing."""
     try:
         agents = temp_agents_of(run.project, run.record, run.plan)
         left = _promote(run, agents, after)
         if not run.options.keep_temp:
             after.cleaned = clean_after_run(run.project, run.record.id, left)
-    except AgentctlError as error:
+    except (AgentctlError, OSError) as error:
         output.error(error)
         after.code = ExitCode.FAILED
     except (KeyboardInterrupt, EOFError) as stop:
@@ -103,20 +104,22 @@ def _settle(run: Run, after: _Aftermath) -> None:
 
 def _promote(run: Run, agents: list[Stored], after: _Aftermath) -> list[Stored]:
     """Gives the agents that may be cleaned up."""
-    project, left = run.project, list(agents)
-    if agents and run.options.promote is None and output.has_terminal():
-        for agent, promoted in offer(project, agents, "Temp agents used in this workflow:"):
-            after.promoted.append(promoted.name)
-            left.remove(agent)
+    project = run.project
+    if run.options.promote is None and output.has_terminal():
+        catalog, left = project.catalog(), list(agents)
+        if offered := [agent for agent in agents if not is_promoted(catalog, agent)]:
+            for agent, promoted in offer(project, offered, "Temp agents used in this workflow:"):
+                after.promoted.append(promoted.name)
+                left.remove(agent)
         return left
     wanted = wanted_names(run.options.promote, run.plan)
-    for agent in (agent for agent in agents if agent.name in wanted):
-        left.remove(agent)
-        try:
-            if made := promote_one(project, agent, asks=False):
-                output.say(promoted_text(project, made))
-                after.promoted.append(made.name)
-        except AgentctlError as error:
-            output.error(error)
+    chosen = [agent for agent in agents if agent.name in wanted]
+    for made in promote_each(project, chosen, output.say, asks=False):
+        if isinstance(made, AgentctlError):
             after.code = ExitCode.FAILED
-    return left
+        else:
+            after.promoted.append(made.name)
+    if run.options.promote != "all":
+        for name in sorted(wanted - {agent.name for agent in chosen}):
+            output.warn(f"This run never called {name}. To keep it: agentctl promote {name}")
+    return [agent for agent in agents if agent not in chosen]

@@ -1,6 +1,5 @@
 """The `agentctl` command: its table of commands, and the one place where errors are shown."""
 
-import io
 import os
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 from agentctl import __version__
 from agentctl.cli import output
 from agentctl.cli.commands import catalog, flows, history, running, temp, upkeep
+from agentctl.cli.shared import whole_words_in_bash
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _GROUPS = {
@@ -62,21 +62,28 @@ def _options(
     if directory:
         try:
             os.chdir(directory)
-        except OSError as error:
+        except UnicodeEncodeError as error:
+        # Python hands over such bytes of an argument or a file's name as lone surrogates.
+        near = error.object[max(error.start - 60, 0) : error.end + 60]
+        output.error(InvalidInput(f"{near!r} is not valid UTF-8.", "Retype it, or rename the file."))
+        sys.exit(InvalidInput.exit_code)
+    except OSError as error:
             raise InvalidInput(f"-C {directory}: {error.strerror}.", "Give a folder.") from None
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    output.prepare_streams()
     try:
-        app(prog_name="agentctl")
+        with whole_words_in_bash():
+            app(prog_name="agentctl")
     except AgentctlError as error:
         output.error(error)
         sys.exit(error.exit_code)
+    except UnicodeEncodeError as error:
+        # Python hands over such bytes of an argument or a file's name as lone surrogates.
+        near = error.object[max(error.start - 60, 0) : error.end + 60]
+        output.error(InvalidInput(f"{near!r} is not valid UTF-8.", "Retype it, or rename the file."))
+        sys.exit(InvalidInput.exit_code)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        hint = "Check that it exists, its permissions and the free space."
-        output.error(AgentctlError(f"{place}{error.strerror or error}.", hint))
+        output.error(error)
         sys.exit(AgentctlError.exit_code)

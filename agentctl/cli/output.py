@@ -1,10 +1,11 @@
 """All that is printed passes here: results to stdout, the rest to stderr, and text stays text."""
 
+import io
 import json
 import re
 import sys
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentctl.core.errors import AgentctlError
 
@@ -14,6 +15,29 @@ if TYPE_CHECKING:
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Controls other than tab and newline, and the marks that reverse the order of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class _Outlet(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def prepare_streams() -> None:
+    """A reader that leaves early (`| head`) must not cut a run or a promotion short."""
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(
+            io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False)),
+            encoding=stream.encoding,
+            errors="replace",
+            line_buffering=True,
+        )
+        if stream
+        else io.StringIO()
+        for stream in (sys.stdout, sys.stderr)
+    )
 
 
 def plain(text: str) -> str:
@@ -42,7 +66,7 @@ def as_json(value: object) -> None:
 def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "") -> None:
     from rich.text import Text
 
-    line = Text.assemble((label, label_style), (plain(text), style))
+    line = Text.assemble((plain(label), label_style), (plain(text), style))
     console(stderr=True).print(line, soft_wrap=True)
 
 
@@ -50,9 +74,13 @@ def warn(text: str) -> None:
     say(text, label="warning: ", label_style="bold yellow")
 
 
-def error(failure: AgentctlError) -> None:
+def error(failure: AgentctlError | OSError) -> None:
     from agentctl.flow.diagnostics import InvalidFlow
 
+    if isinstance(failure, OSError):
+        place = f"{failure.filename}: " if failure.filename else ""
+        hint = "Check that it exists, its permissions and the free space."
+        failure = AgentctlError(f"{place}{failure.strerror or failure}.", hint)
     if isinstance(failure, InvalidFlow):
         from agentctl.cli.views.diagnostics import show_diagnostics
 

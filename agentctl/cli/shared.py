@@ -1,8 +1,11 @@
 """What several commands have in common: the project, flags and shell completion."""
 
 import atexit
+import io
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,13 +28,40 @@ def open_project(start: Path = Path(), *, here: bool = False) -> "Project":
     return project
 
 
+@contextmanager
+def whole_words_in_bash() -> Iterator[None]:
+    """Bash hands `plugin:na` over as three words, and replaces only what follows the colon."""
+    words = os.environ.get("COMP_WORDS", "").split()
+    if os.environ.get("_AGENTCTL_COMPLETE") != "complete_bash" or ":" not in words:
+        yield
+        return
+    position = int(os.environ["COMP_CWORD"])
+    joined = re.sub(" : ?", ":", " ".join([*words, ""][: position + 1])).split(" ")
+    os.environ.update(COMP_WORDS=" ".join(joined), COMP_CWORD=str(len(joined) - 1))
+    typed = joined[-1][: joined[-1].rfind(":") + 1]
+    offered = io.StringIO()
+    try:
+        with redirect_stdout(offered):
+            yield
+    finally:
+        for name in offered.getvalue().splitlines():
+            print(name.removeprefix(typed))
+
+
 def completer(names: Callable[["Project"], Iterable[str]]) -> Callable[..., list[str]]:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        from agentctl.core.agent import NAMESPACE
+
         try:
-            project = open_project(
-                Path(ctx.find_root().params.get("directory") or ".").expanduser()
+            start = Path(ctx.find_root().params.get("directory") or ".")
+            project = open_project(Path(os.path.expanduser(start)))  # noqa: PTH111 (never raises)
+            # `orchestration:` is offered only to someone who has typed it.
+            wanted = (
+                name
+                for name in dict.fromkeys(names(project))
+                if name.startswith(NAMESPACE) == incomplete.startswith(NAMESPACE)
             )
-            return [name for name in dict.fromkeys(names(project)) if name.startswith(incomplete)]
+            return [name for name in wanted if name.startswith(incomplete)]
         except (AgentctlError, OSError):
             return []  # A message would land in the middle of the line being typed.
 
@@ -39,7 +69,10 @@ def completer(names: Callable[["Project"], Iterable[str]]) -> Callable[..., list
 
 
 def _agent_names(project: "Project") -> Iterable[str]:
-    return (a.id if a.kind == "plugin" else a.name for a in project.catalog().agents())
+    for agent in project.catalog().agents():
+        yield agent.id
+        if agent.kind != "plugin":
+            yield agent.name
 
 
 def _flows(project: "Project") -> Iterable[str]:

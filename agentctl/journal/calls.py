@@ -39,13 +39,14 @@ class Selection(msgspec.Struct, frozen=True):
     up_to: int
     """The number of the last call when the selection was made; later ones are not in it."""
     only_version: str | None = None
-    except_version: str | None = None
+    except_versions: tuple[str, ...] = ()
 
     def clause(self) -> tuple[str, tuple[Any, ...]]:
+        excepted = ", ".join("?" * len(self.except_versions))
         return (
             "kind = ? AND agent = ? AND number <= ? "
-            "AND version = coalesce(?, version) AND version IS NOT ?",
-            (self.kind, self.agent, self.up_to, self.only_version, self.except_version),
+            f"AND version = coalesce(?, version) AND version NOT IN ({excepted})",
+            (self.kind, self.agent, self.up_to, self.only_version, *self.except_versions),
         )
 
 
@@ -75,13 +76,26 @@ class Calls:
             )
         elif isinstance(event, StepRevised):
             self._db.run(
-                "UPDATE calls SET status = ? "
-                "WHERE number = (SELECT max(number) FROM calls WHERE run = ? AND key = ?)",
+                "UPDATE calls SET status = ? WHERE number = "
+                "(SELECT max(number) FROM calls WHERE run = ? AND key = ? AND purpose = 'agent')",
                 *(event.outcome.status, run, event.key),
             )
 
     def last_number(self) -> int:
         return self._db.rows("SELECT max(number) FROM calls")[0][0] or 0
+
+    def last_number_before(self, time: float) -> int:
+        return self._db.rows("SELECT max(number) FROM calls WHERE ended <= ?", time)[0][0] or 0
+
+    def temp_versions_in_use(self, agent: str) -> list[str]:
+        """The versions of a temp agent that running or paused runs have called."""
+        rows = self._db.rows(
+            "SELECT DISTINCT version FROM calls JOIN runs ON runs.number = run "
+            "WHERE counted = 0 AND kind = 'temp' AND agent = ? "
+            "AND runs.status IN ('running', 'paused')",
+            agent,
+        )
+        return [version for (version,) in rows]
 
     def uncounted(self, selection: Selection) -> Tally:
         clause, values = selection.clause()

@@ -57,6 +57,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             time REAL NOT NULL,
             run TEXT,
             entry TEXT,
+            version TEXT,
             restored INTEGER NOT NULL DEFAULT 0,
             content BLOB
         )""",

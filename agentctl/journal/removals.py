@@ -6,7 +6,7 @@ import msgspec
 
 from agentctl.journal.database import Database
 
-_COLUMNS = "name, kind, path, reason, time, run, entry, content, restored, number"
+_COLUMNS = "name, kind, path, reason, time, run, entry, content, version, restored, number"
 
 
 class Removal(msgspec.Struct, frozen=True):
@@ -21,6 +21,8 @@ class Removal(msgspec.Struct, frozen=True):
     """Its registry entry, as JSON."""
     content: bytes | None = None
     """None for a run's scratch files, which are only logged."""
+    version: str | None = None
+    """None also for a file that was no usable agent."""
     restored: bool = False
     number: int = 0
 
@@ -49,6 +51,11 @@ class Removals:
         return [
             _removal(row) for row in self._db.rows(f"SELECT {_COLUMNS} FROM removed {clause}", name)
         ]
+
+    def restorable_temp(self, name: str, version: str | None = None) -> list[Removal]:
+        """Temp agents that can be read, the latest first; of any version unless one is given."""
+        found = (each for each in self.restorable(name) if each.kind == "temp" and each.version)
+        return [each for each in found if version in (None, each.version)]
 
     def restorable_names(self) -> list[str]:
         query = "SELECT DISTINCT name FROM removed WHERE kind != 'scratch' AND NOT restored"

@@ -3,15 +3,18 @@
 import json
 import os
 import time
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from agentctl.catalog.agent_file import AgentFile, parse_agent, render_agent, with_fields
+from agentctl.catalog.catalog import Catalog
 from agentctl.core.agent import NAMESPACE, AgentSpec
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.journal.removals import Removal
 from agentctl.runs.changes import Change
 from agentctl.runs.clock import today
@@ -50,13 +53,22 @@ class Stored:
     def text(self) -> str:
         return self.content.decode("utf-8-sig")
 
-    @property
+    @cached_property
     def parsed(self) -> AgentFile:
         return parse_agent(self.text, default_name=self.name)
 
     @property
     def version(self) -> str:
         return self.parsed.spec("temp").version
+
+    @property
+    def is_usable(self) -> bool:
+        """A broken file can be deleted, overwritten and restored too, as mere bytes."""
+        try:
+            _ = self.parsed
+        except (InvalidInput, UnicodeDecodeError):
+            return False
+        return True
 
     def called(self, name: str, kind: OwnKind) -> "Stored":
         """The same agent, as a file of that name and kind must read."""
@@ -71,6 +83,16 @@ class Stored:
             sigil = "$" if kind == "temp" else ""
             changes["usage"] = sigil + name + usage.lstrip("$").removeprefix(parsed.name)
         return Stored(name, with_fields(self.text, changes).encode(), self.path)
+
+
+def bare_name(written: str) -> str:
+    return unicodedata.normalize("NFC", written).removeprefix("$").removeprefix(NAMESPACE)
+
+
+def temp_file(catalog: Catalog, name: str, version: str) -> Stored | None:
+    """The file of this very temp agent, and not of a namesake."""
+    same = (agent for agent in catalog.named(name, "temp") if agent.version == version)
+    return next(map(Stored.read, same), None)
 
 
 def new_file(name: str, kind: OwnKind, fields: Mapping[str, object], prompt: str) -> str:
@@ -117,7 +139,8 @@ def remove(
         change.write(agent.path, agent.content, None)
     shown = change.workspace.display(agent.path or path_for(change, agent.name, kind))
     kept = json.dumps(entry) if entry else None
+    version = agent.version if agent.is_usable else None
     change.log_removal(
-        Removal(agent.name, kind, shown, reason, time.time(), run, kept, agent.content)
+        Removal(agent.name, kind, shown, reason, time.time(), run, kept, agent.content, version)
     )
     return shown

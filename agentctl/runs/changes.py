@@ -3,7 +3,8 @@
 A change is written to the journal first, then its file steps are done one by one, and then its
 journal effects commit as the note of it is deleted. Whoever next finds the note finishes the
 steps. Each step is atomic and says "replace X by Y if it is still X", so doing one twice is
-harmless, and an edit made in the meantime is never lost.
+harmless, and an edit made in the meantime is never lost. When a step fails, a note that undoes
+the earlier ones takes the place of the first.
 """
 
 import json
@@ -30,15 +31,15 @@ class _Put(msgspec.Struct, tag=True):
     before: bytes | None
     after: bytes | None
 
-    def apply(self, workspace: Workspace) -> None:
+    def apply(self, workspace: Workspace) -> list[Path]:
         path = workspace.root / self.path
         if _content(path) != self.before:
-            return
+            return []
         if self.after is None:
             path.unlink(missing_ok=True)
-            _sync_folder(path.parent)
         else:
-            write_atomically(path, self.after)
+            _write_atomically(path, self.after)
+        return [path]
 
     def inverse(self) -> "_Put":
         return _Put(self.path, self.after, self.before)
@@ -48,13 +49,13 @@ class _Move(msgspec.Struct, tag=True):
     source: str
     target: str
 
-    def apply(self, workspace: Workspace) -> None:
+    def apply(self, workspace: Workspace) -> list[Path]:
         source, target = workspace.root / self.source, workspace.root / self.target
-        if os.path.lexists(source) and not os.path.lexists(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.rename(target)
-            _sync_folder(target.parent)
-            _sync_folder(source.parent)
+        if not os.path.lexists(source) or os.path.lexists(target):
+            return []
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+        return [target, source]
 
     def inverse(self) -> "_Move":
         return _Move(self.target, self.source)
@@ -65,13 +66,15 @@ class _Entries(msgspec.Struct, tag=True):
 
     entries: dict[str, tuple[str, str]]
 
-    def apply(self, workspace: Workspace) -> None:
+    def apply(self, workspace: Workspace) -> list[Path]:
         registry = Registry.load(workspace.registry_path)
         current = registry.entries
         for name, (before, after) in self.entries.items():
             if current.get(name) == json.loads(before):
                 registry.put(name, json.loads(after))
-        write_atomically(workspace.registry_path.resolve(), registry.dump().encode())
+        path = workspace.registry_path.resolve()
+        _write_atomically(path, registry.dump().encode())
+        return [path]
 
     def inverse(self) -> "_Entries":
         return _Entries({name: (after, before) for name, (before, after) in self.entries.items()})
@@ -82,6 +85,7 @@ class _Note(msgspec.Struct):
     removals: list[Removal] = []
     restored: list[int] = []
     transfers: list[Transfer] = []
+    is_undo: bool = False
 
 
 class Change:
@@ -145,18 +149,21 @@ def finish_pending(workspace: Workspace, journal: Journal) -> None:
 def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -> None:
     for index in range(done, len(note.steps)):
         try:
-            note.steps[index].apply(workspace)
+            touched = note.steps[index].apply(workspace)
         except (OSError, AgentctlError) as error:
-            undo = _Note([step.inverse() for step in reversed(note.steps[:index])])
+            cause = _explained(error, workspace)
+            if note.is_undo:
+                # The note may hold the only copy of a file, so it stays until it has been done.
+                raise AgentctlError(
+                    f"{cause.message} A change that failed is not wholly undone yet.",
+                    f"{cause.hint} The next command finishes it; the journal has every file.",
+                ) from error
+            undo = _Note([step.inverse() for step in reversed(note.steps[:index])], is_undo=True)
             journal.begin_change(msgspec.msgpack.encode(undo))
             _carry_out(undo, 0, workspace, journal)
-            if isinstance(error, AgentctlError):
-                raise
-            place = workspace.display(error.filename or workspace.root)
-            raise AgentctlError(
-                f"{place} cannot be written: {error.strerror}. Nothing was changed.",
-                "Check the folder's permissions and the free space.",
-            ) from error
+            raise AgentctlError(f"{cause.message} Nothing was changed.", cause.hint) from error
+        for path in touched:
+            _sync_folder(path.parent)
         journal.advance_change(index + 1)
     with journal.transaction():
         for number in note.restored:
@@ -168,7 +175,17 @@ def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -
         journal.end_change()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def _explained(error: OSError | AgentctlError, workspace: Workspace) -> AgentctlError:
+    if isinstance(error, AgentctlError):
+        return error
+    path = error.filename2 or error.filename
+    return AgentctlError(
+        f"{workspace.display(path) if path else 'A file'} cannot be written: {error.strerror}.",
+        "Check the folder's permissions and the free space.",
+    )
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
     """The caller holds the workspace's lock, so one name for the draft is enough."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.tmp")
@@ -183,7 +200,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    _sync_folder(path.parent)
 
 
 def _content(path: Path) -> bytes | None:

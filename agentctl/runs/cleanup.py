@@ -1,15 +1,18 @@
 """Takes temp agents and scratch files away, keeping each agent so that it can be restored."""
 
+import os
 import shutil
+import stat
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from agentctl.journal.removals import Removal
-from agentctl.runs.agent_files import Stored, remove
+from agentctl.runs.agent_files import Stored, remove, temp_file
 from agentctl.runs.changes import Change
 from agentctl.runs.locks import scratch_dir, with_true_status
 from agentctl.runs.project import Project
-from agentctl.runs.promotion import temp_agents
+from agentctl.runs.promotion import is_promoted, temp_agents
 
 
 @dataclass
@@ -26,20 +29,25 @@ def clean_after_run(project: Project, run: str, agents: list[Stored]) -> Cleaned
     with project.changing() as change:
         needed = _needed(project)
         for agent in agents:
-            files = map(Stored.read, change.catalog.named(agent.name, "temp"))
-            file = next((file for file in files if file.version == agent.version), None)
+            file = temp_file(change.catalog, agent.name, agent.version)
             if file and agent.name in needed:
                 cleaned.kept[agent.name] = needed[agent.name]
             elif file:
                 cleaned.agents.append(
                     (file.name, remove(change, file, "temp", "cleaned up", run=run))
                 )
-            elif agent.path is None:
+            elif agent.path is None and not _is_kept(change, agent):
                 # Another file had its name, so it never got one. It can be restored all the same.
                 remove(change, agent, "temp", "cleaned up", run=run)
         _log_scratch(project, change, [run], cleaned)
     _remove_scratch(project, [run])
     return cleaned
+
+
+def removable(project: Project) -> list[Stored]:
+    """The temp agents that `clean_all` would take."""
+    needed = _needed(project)
+    return [agent for agent in temp_agents(project) if agent.name not in needed]
 
 
 def clean_all(project: Project, *, dry_run: bool) -> Cleaned:
@@ -70,6 +78,12 @@ def _plan_all(project: Project, change: Change, runs: list[str]) -> Cleaned:
     return cleaned
 
 
+def _is_kept(change: Change, agent: Stored) -> bool:
+    """Whether another run has promoted it, or cleaned it up."""
+    removals = change.journal.removals.restorable_temp(agent.name, agent.version)
+    return bool(removals) or is_promoted(change.catalog, agent)
+
+
 def _needed(project: Project) -> dict[str, str]:
     runs = (with_true_status(project, run) for run in project.journal.runs.unfinished())
     return {
@@ -92,4 +106,13 @@ def _log_scratch(project: Project, change: Change, runs: list[str], cleaned: Cle
 def _remove_scratch(project: Project, runs: list[str]) -> None:
     for folder in (scratch_dir(project, run) for run in runs):
         if folder.is_dir():
+            _make_writable(folder)
             shutil.rmtree(folder)
+
+
+def _make_writable(folder: Path) -> None:
+    """Build tools leave read-only folders behind, from which nothing can be removed."""
+    folder.chmod(stat.S_IRWXU)
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            _make_writable(Path(entry))

@@ -24,6 +24,6 @@ def parse_since(text: str) -> float:
         return datetime.now(UTC).timestamp() - seconds
     try:
         return datetime.fromisoformat(text).timestamp()
-    except ValueError:
+    except (ValueError, OverflowError):
         hint = "Give a length of time such as 12h, 30d or 4w, or a date such as 2026-12-01."
         raise InvalidInput(f"--since does not understand {text!r}.", hint) from None

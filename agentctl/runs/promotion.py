@@ -3,15 +3,24 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.names import check_new_name
-from agentctl.core.agent import NAMESPACE, AgentSpec
-from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.core.text import did_you_mean
-from agentctl.journal.calls import Selection, Tally
-from agentctl.runs.agent_files import Stored, occupants, path_for, remove, require_free
+from agentctl.journal.calls import Tally
+from agentctl.runs.agent_files import (
+    Stored,
+    bare_name,
+    occupants,
+    path_for,
+    remove,
+    require_free,
+    temp_file,
+)
 from agentctl.runs.changes import Change
 from agentctl.runs.project import Project
-from agentctl.runs.usage import count_calls, entry_for
+from agentctl.runs.usage import count_calls, entry_for, temp_calls
 
 
 @dataclass(frozen=True)
@@ -25,8 +34,13 @@ class Candidate:
 
 
 def candidates(project: Project, agents: list[Stored]) -> list[Candidate]:
-    tallies = project.journal.calls.uncounted_by_agent("temp")
-    return [Candidate(a, tallies.get((NAMESPACE + a.name, "temp"), Tally())) for a in agents]
+    journal, catalog = project.journal, project.catalog()
+    selections = (temp_calls(journal, catalog, agent.name, agent.version) for agent in agents)
+    return list(map(Candidate, agents, map(journal.calls.uncounted, selections)))
+
+
+def is_promoted(catalog: Catalog, agent: Stored) -> bool:
+    return any(twin.version == agent.version for twin in catalog.named(agent.name, "permanent"))
 
 
 def temp_agents(project: Project) -> list[Stored]:
@@ -36,18 +50,24 @@ def temp_agents(project: Project) -> list[Stored]:
 
 def find_temp(project: Project, written: str) -> Stored:
     """The temp agent of that name, or else the one that was last cleaned up."""
-    name = written.removeprefix("$").removeprefix(NAMESPACE)
+    name = bare_name(written)
     catalog = project.catalog()
-    if catalog.named(name, "temp"):
-        return Stored.read(catalog.resolve(f"${name}").agent)
-    for removal in project.journal.removals.restorable(name):
-        if removal.kind == "temp" and removal.content:
-            return Stored(name, removal.content)
+    removals = project.journal.removals.restorable_temp(name)
     try:
-        agent = catalog.resolve(name).agent
+        agent = catalog.resolve(f"${name}").agent
     except AgentNotFound as error:
-        near = did_you_mean(name, project.journal.removals.restorable_names())
-        raise AgentNotFound(name, error.message, near or error.hint) from None
+        if error.broken_file:
+            raise
+        agent = None
+    if agent and agent.kind == "temp":
+        return Stored.read(agent)
+    if removals:
+        return Stored(name, removals[0].content or b"")
+    try:
+        agent = project.resolve(name, catalog).agent
+    except AgentNotFound as error:
+        others = (each for each in project.journal.removals.restorable_names() if each != name)
+        raise AgentNotFound(name, error.message, did_you_mean(name, others) or error.hint) from None
     raise InvalidInput(f"{agent.id} is a {agent.kind} agent already; only temp ones are promoted.")
 
 
@@ -65,20 +85,27 @@ def promote(
     with project.changing() as change:
         change.entry(name)  # A broken registry stops the promotion before any file is touched.
         # Since the agent was offered, another run may have cleaned it up, or made another.
-        files = [Stored.read(spec) for spec in change.catalog.named(agent.name, "temp")]
-        source = next((file for file in files if file.version == agent.version), None)
+        source = temp_file(change.catalog, agent.name, agent.version)
+        if source and _header(source) != _header(agent):
+            if agent.path:
+                raise AgentctlError(
+                    f"{change.workspace.display(agent.path)} changed after it was offered.",
+                    f"Look at it, then run `agentctl promote {agent.name}`.",
+                )
+            source = None
         if spec := _already_there(change, result):
-            if source:
-                remove(change, source, "temp", "cleaned up")
+            if source and source.path:
+                change.write(source.path, source.content, None)
         else:
-            spec = _place(change, source, result, force)
-        for removal in change.journal.removals.restorable(agent.name):
-            if removal.kind == "temp":
-                change.mark_restored(removal)
+            if not force:
+                hint = f"Use `agentctl promote {agent.name} --as NEW`, or --force to overwrite it."
+                require_free(change, name, "permanent", path_for(change, name, "permanent"), hint)
+            spec = _place(change, source, result)
+        for removal in change.journal.removals.restorable_temp(agent.name, agent.version):
+            change.mark_restored(removal)
         change.set_entry(name, entry_for(change, spec))
-        namesake = next((file.version for file in files if file is not source), None)
-        last = change.journal.calls.last_number()
-        count_calls(change, Selection(NAMESPACE + agent.name, "temp", last, None, namesake), spec)
+        calls = temp_calls(change.journal, change.catalog, agent.name, agent.version)
+        count_calls(change, calls, spec)
         return spec
 
 
@@ -86,22 +113,24 @@ def _already_there(change: Change, result: Stored) -> AgentSpec | None:
     """Several runs of one flow may all promote the same definition."""
     match change.catalog.named(result.name, "permanent"):
         case [twin] if twin.version == result.version:
-            mine, theirs = (dict(a.parsed.fields) for a in (result, Stored.read(twin)))
-            return twin if mine | {"created": None} == theirs | {"created": None} else None
+            return twin if _header(result) == _header(Stored.read(twin)) else None
     return None
 
 
-def _place(change: Change, source: Stored | None, result: Stored, force: bool) -> AgentSpec:
+def _header(agent: Stored) -> dict[str, object]:
+    """Without the date, in which two files of one definition may differ."""
+    return {**agent.parsed.fields, "created": None}
+
+
+def _place(change: Change, source: Stored | None, result: Stored) -> AgentSpec:
     name = result.name
     target = path_for(change, name, "permanent")
-    if not force:
-        origin = source.name if source else name
-        hint = f"Use `agentctl promote {origin} --as NEW`, or --force to overwrite it."
-        require_free(change, name, "permanent", target, hint)
     for path in occupants(change, name, "permanent", target):
         old = _occupant(change, path, name)
-        remove(change, old, "permanent", "overwritten", entry=change.entry(old.name))
-        if old.name != name:
+        # As after an edit, the entry and its count stay with the name.
+        entry = None if old.name == name else change.entry(old.name)
+        remove(change, old, "permanent", "overwritten", entry=entry)
+        if entry is not None:
             change.set_entry(old.name, None)
     if source and source.path:
         # One rename, so that the agent is in exactly one place at every instant.

@@ -1,11 +1,11 @@
 """The files in `temp-agents/` that belong to one run."""
 
-from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.core.text import did_you_mean
 from agentctl.flow.plan import Plan
 from agentctl.journal.runs import RunRecord
-from agentctl.runs.agent_files import Stored, occupants, path_for
+from agentctl.runs.agent_files import Stored, bare_name, occupants, path_for, temp_file
 from agentctl.runs.changes import Change
 from agentctl.runs.project import Project
 
@@ -22,6 +22,9 @@ def write_definitions(change: Change, plan: Plan) -> list[str]:
         taken = occupants(change, agent.name, "temp", path)
         if not taken:
             change.write(path, None, file.content)
+            for removal in change.journal.removals.restorable_temp(file.name):
+                if removal.content == file.content:
+                    change.mark_restored(removal)
         elif all(
             other.version != file.version for other in change.catalog.named(agent.name, "temp")
         ):
@@ -34,16 +37,23 @@ def write_definitions(change: Change, plan: Plan) -> list[str]:
 
 def temp_agents_of(project: Project, run: RunRecord, plan: Plan) -> list[Stored]:
     """Those that the run defined or called, as it knew them."""
-    catalog = project.catalog()
-    called = {agent for agent, _ in project.journal.calls.of_run_by_agent(run.number)}
+    called = project.journal.calls.of_run_by_agent(run.number)
+    temp = (agent for agent in plan.agents if agent.kind == "temp")
+    used = {(a.name, a.version): a for a in temp if a.path is None or (a.id, "temp") in called}
+    if not used:
+        return []
+    # Under the lock, since other runs that end now move and remove these files.
+    with project.changing() as change:
+        return [_as_used(change, agent) for agent in used.values()]
 
-    def as_used(agent: AgentSpec) -> Stored:
-        used = Stored.of_definition(agent)
-        same = (file for file in catalog.named(agent.name, "temp") if file.version == used.version)
-        return next(map(Stored.read, same), used)
 
-    used = (a for a in plan.agents if a.kind == "temp" and (a.path is None or a.id in called))
-    return list({(agent.name, agent.version): as_used(agent) for agent in used}.values())
+def _as_used(change: Change, agent: AgentSpec) -> Stored:
+    used = Stored.of_definition(agent)
+    if file := temp_file(change.catalog, used.name, used.version):
+        return file
+    # A file that someone wrote may hold more than the Plan does: comments, other keys.
+    removals = change.journal.removals.restorable_temp(used.name, used.version)
+    return Stored(used.name, removals[0].content or b"") if agent.path and removals else used
 
 
 def wanted_names(option: str | None, plan: Plan) -> set[str]:
@@ -52,7 +62,7 @@ def wanted_names(option: str | None, plan: Plan) -> set[str]:
     if option in (None, "none", "all"):
         return temp if option == "all" else set()
     written = (option or "").replace(",", " ").split()
-    names = {name.removeprefix("$").removeprefix(NAMESPACE) for name in written}
+    names = set(map(bare_name, written))
     for name in sorted(names - {a.name for a in plan.agents if a.kind in ("temp", "permanent")}):
         hint = did_you_mean(name, temp) or f"It has: {', '.join(sorted(temp)) or 'none'}."
         raise InvalidInput(f"--promote: the flow has no temp agent {name!r}.", hint)

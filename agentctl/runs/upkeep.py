@@ -13,10 +13,19 @@ from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.core.limits import AGENT_FILE_BYTES, MB
 from agentctl.core.text import did_you_mean
 from agentctl.journal.calls import Selection, Transfer
-from agentctl.runs.agent_files import OwnKind, Stored, new_file, path_for, remove, require_free
+from agentctl.journal.removals import Removal
+from agentctl.runs.agent_files import (
+    OwnKind,
+    Stored,
+    bare_name,
+    new_file,
+    path_for,
+    remove,
+    require_free,
+)
 from agentctl.runs.changes import Change
 from agentctl.runs.project import Project
-from agentctl.runs.usage import count_calls, entry_for
+from agentctl.runs.usage import count_calls, entry_for, temp_calls
 
 
 def initialise(project: Project) -> list[str]:
@@ -39,13 +48,22 @@ def initialise(project: Project) -> list[str]:
 
 def check_free(project: Project, name: str, kind: OwnKind) -> None:
     """Lets a dialogue refuse a name before it asks for the rest."""
-    _check_free(Change(project.workspace, project.journal, project.catalog()), name, kind)
+    preview = Change(project.workspace, project.journal, project.catalog())
+    _check_free(preview, name, kind)
+    if kind == "permanent":
+        preview.entry(name)  # Raises if the registry is broken.
 
 
 def create(
     project: Project, name: str, kind: OwnKind, fields: Mapping[str, object], prompt: str
 ) -> AgentSpec:
     name = check_new_name(name)
+    if not prompt.strip():
+        raise InvalidInput("The prompt is empty.", "Say what the agent is to do.")
+    try:
+        json.dumps([fields, prompt], ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("The agent's text is not valid UTF-8.", "Convert it to UTF-8.") from None
     agent = _checked(name, new_file(name, kind, fields, prompt))
     with project.changing() as change:
         path = _check_free(change, name, kind)
@@ -54,17 +72,10 @@ def create(
 
 
 def open_for_edit(project: Project, written: str) -> tuple[Stored, OwnKind]:
-    """Also finds a file that is too broken to resolve, since editing is how it gets mended."""
-    try:
-        agent = project.resolve(written).agent
-    except AgentNotFound as error:
-        path, workspace = Path(error.broken_file or ""), project.workspace
-        is_temp = path.is_relative_to(workspace.temp_dir)
-        if path.is_symlink() or not (is_temp or path.is_relative_to(workspace.agents_dir)):
-            raise
-        read_agent_text(path)
-        return Stored(error.name, path.read_bytes(), path), "temp" if is_temp else "permanent"
-    return Stored.read(agent), _own_kind(agent, "edited")
+    agent, kind = _own_file(project, written, "edited")
+    assert agent.path is not None
+    read_agent_text(agent.path)  # Raises if it is no text that an editor could be given.
+    return agent, kind
 
 
 def edited(before: Stored, text: str, *, may_rename: bool = False) -> Stored:
@@ -92,7 +103,8 @@ def save_edit(project: Project, before: Stored, after: Stored, kind: OwnKind) ->
 
 def rename(project: Project, written: str, new_name: str) -> tuple[AgentSpec, AgentSpec]:
     new_name = check_new_name(new_name)
-    project.resolve(written)
+    # Refused before the lock is taken, a slip makes no workspace of the folder.
+    _own_kind(project.resolve(written).agent, "renamed")
     with project.changing() as change:
         old = project.resolve(written, change.catalog).agent
         kind = _own_kind(old, "renamed")
@@ -106,20 +118,20 @@ def rename(project: Project, written: str, new_name: str) -> tuple[AgentSpec, Ag
         change.move(source, target)
         change.write(target, before.content, after.content)
         new = after.parsed.spec(kind, path=target)
-        calls = Selection(old.id, kind, change.journal.calls.last_number())
         if kind == "temp":
+            calls = temp_calls(change.journal, change.catalog, old.name, old.version)
             change.transfer(Transfer(calls, new.id, kind))
         else:
             change.set_entry(new_name, entry_for(change, new, change.entry(old.name)))
             change.set_entry(old.name, None)
-            count_calls(change, calls, new)
+            count_calls(change, Selection(old.id, kind, change.journal.calls.last_number()), new)
         return old, new
 
 
 def delete(project: Project, written: str) -> tuple[str, str | None]:
     """Gives the agent's name and its file's path; no path for a registry entry that had no file."""
     try:
-        project.resolve(written)
+        _own_file(project, written, "deleted")
     except AgentNotFound as error:
         if error.broken_file or error.name not in project.catalog().registry.entries:
             raise
@@ -127,16 +139,16 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
             change.set_entry(error.name, None)
         return error.name, None
     with project.changing() as change:
-        agent = project.resolve(written, change.catalog).agent
-        kind = _own_kind(agent, "deleted")
+        agent, kind = _own_file(project, written, "deleted")
         entry = change.entry(agent.name) if kind == "permanent" else None
         if entry is not None:
             change.set_entry(agent.name, None)
-        return agent.name, remove(change, Stored.read(agent), kind, "deleted", entry=entry)
+        return agent.name, remove(change, agent, kind, "deleted", entry=entry)
 
 
-def restore(project: Project, written: str, new_name: str | None = None) -> AgentSpec:
-    name = written.removeprefix("$").removeprefix(NAMESPACE)
+def restore(project: Project, written: str, new_name: str | None = None) -> AgentSpec | Path:
+    """Gives only the path of a file that was no usable agent when it was removed."""
+    name = bare_name(written)
     if not project.journal.removals.restorable(name):
         near = did_you_mean(name, project.journal.removals.restorable_names())
         raise InvalidInput(
@@ -148,19 +160,48 @@ def restore(project: Project, written: str, new_name: str | None = None) -> Agen
         if removal is None or removal.content is None:
             raise AgentctlError(f"Another process has just restored {name!r}.")
         kind: OwnKind = "temp" if removal.kind == "temp" else "permanent"
-        agent = Stored(name, removal.content, change.workspace.root / removal.path)
-        path = change.workspace.root / removal.path
+        agent, path = Stored(name, removal.content), change.workspace.root / removal.path
         if new_name:
             name = check_new_name(new_name)
             path = path_for(change, name, kind)
-            agent = agent.called(name, kind)
-        require_free(change, name, kind, path, f"Restore it with `--as {name}-old`.")
+            agent = agent.called(name, kind) if agent.is_usable else agent
+        hint = f"Give it another: `agentctl restore {removal.name} --as {name}-old`."
+        require_free(change, name, kind, path, hint)
         change.write(path, None, agent.content)
         change.mark_restored(removal)
+        entry = json.loads(removal.entry or "null")
+        if not agent.is_usable:
+            if entry:
+                change.set_entry(name, entry)
+            return path
         spec = agent.parsed.spec(kind, path=path)
         if kind == "permanent":
-            change.set_entry(name, entry_for(change, spec, json.loads(removal.entry or "null")))
+            change.set_entry(name, entry_for(change, spec, entry))
+        if name != removal.name:
+            _take_calls_along(change, removal, spec)
         return spec
+
+
+def _take_calls_along(change: Change, removal: Removal, agent: AgentSpec) -> None:
+    """Later calls of the old name are another agent's, and so are those of an overwritten one."""
+    old_id, last = NAMESPACE + removal.name, change.journal.calls.last_number_before(removal.time)
+    if agent.kind == "temp":
+        change.transfer(Transfer(Selection(old_id, "temp", last, agent.version), agent.id, "temp"))
+    elif removal.reason == "deleted":
+        count_calls(change, Selection(old_id, "permanent", last), agent)
+
+
+def _own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKind]:
+    """Also finds a file that is too broken to resolve, so that it can be mended or deleted."""
+    try:
+        agent = project.resolve(written).agent
+    except AgentNotFound as error:
+        path, workspace = Path(error.broken_file or ""), project.workspace
+        is_temp = path.is_relative_to(workspace.temp_dir)
+        if path.is_symlink() or not (is_temp or path.is_relative_to(workspace.agents_dir)):
+            raise
+        return Stored(error.name, path.read_bytes(), path), "temp" if is_temp else "permanent"
+    return Stored.read(agent), _own_kind(agent, verb)
 
 
 def _check_free(change: Change, name: str, kind: OwnKind) -> Path:
@@ -172,12 +213,10 @@ def _check_free(change: Change, name: str, kind: OwnKind) -> Path:
 
 
 def _checked(name: str, text: str) -> Stored:
-    try:
-        agent = Stored(name, text.encode())
-    except UnicodeEncodeError:
-        raise InvalidInput("The agent's text is not valid UTF-8.", "Convert it to UTF-8.") from None
+    agent = Stored(name, text.encode())
     if len(agent.content) > AGENT_FILE_BYTES:
-        raise InvalidInput(f"An agent file is limited to {AGENT_FILE_BYTES // MB} MB.")
+        limit = f"An agent file is limited to {AGENT_FILE_BYTES // MB} MB."
+        raise InvalidInput(limit, "Shorten the prompt.")
     parse_agent(text, default_name=name)
     return agent
 

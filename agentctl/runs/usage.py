@@ -8,6 +8,7 @@ from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.registry import new_entry
 from agentctl.core.agent import NAMESPACE, AgentSpec
 from agentctl.journal.calls import Selection, Tally, Transfer
+from agentctl.journal.journal import Journal
 from agentctl.runs.changes import Change
 from agentctl.runs.clock import iso_time, today
 from agentctl.runs.project import Project
@@ -21,15 +22,30 @@ class Use:
 
 def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
     """What the registry says of each agent, plus the calls that it does not have yet."""
-    uncounted = project.journal.calls.uncounted_by_agent("builtin", "plugin", "permanent", "temp")
+    journal = project.journal
+    uncounted = journal.calls.uncounted_by_agent("builtin", "plugin", "permanent")
     entries = {} if catalog.registry_error() else catalog.registry.entries
     found = []
     for agent in agents:
-        listed = agent.kind != "temp" and agent.id.startswith(NAMESPACE)
-        entry = entries.get(agent.name, {}) if listed else {}
-        entry = _with_calls(entry, uncounted.get((agent.id, agent.kind), Tally()))
+        if agent.kind == "temp":
+            own = temp_calls(journal, catalog, agent.name, agent.version)
+            entry = _with_calls({}, journal.calls.uncounted(own))
+        else:
+            listed = entries.get(agent.name, {}) if agent.id.startswith(NAMESPACE) else {}
+            entry = _with_calls(listed, uncounted.get((agent.id, agent.kind), Tally()))
         found.append(Use(entry["usageCount"], entry["lastUsed"]))
     return found
+
+
+def temp_calls(journal: Journal, catalog: Catalog, name: str, version: str) -> Selection:
+    """A temp agent's calls: those of its name, so that an edit loses none, less a namesake's."""
+    namesakes = {
+        *(agent.version for agent in catalog.named(name, "temp")),
+        *(removal.version for removal in journal.removals.restorable_temp(name)),
+        *journal.calls.temp_versions_in_use(NAMESPACE + name),
+    }
+    others = tuple(each for each in namesakes if each and each != version)
+    return Selection(NAMESPACE + name, "temp", journal.calls.last_number(), None, others)
 
 
 def catch_up(project: Project) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli.shared import DryRun, Json, NewName, complete_temp, open_project
-from agentctl.core.errors import InvalidInput
+from agentctl.core.errors import AgentctlError, InvalidInput
 
 _HEADING = "Temp agents in this workspace:"
 
@@ -30,30 +30,36 @@ def promote(
 
     Example: agentctl promote scanner --as security-scanner
     """
-    from agentctl.cli.dialogues.promotion import offer, promote_one, promoted_text
+    from agentctl.cli.dialogues.promotion import offer, promote_each
+    from agentctl.cli.dialogues.terminal import abandonable
+    from agentctl.core.agent import AgentSpec
     from agentctl.runs.promotion import find_temp, temp_agents
 
     if new_name and len(names or ()) != 1:
         raise InvalidInput("--as renames one agent.", "Write `agentctl promote NAME --as NEW`.")
     project = open_project()
     asks = output.has_terminal()
-    promoted = []
-    if names:
-        for agent in [find_temp(project, name) for name in dict.fromkeys(names)]:
-            if made := promote_one(project, agent, asks=asks, new_name=new_name, force=force):
-                (output.say if as_json else output.result)(promoted_text(project, made))
-                promoted.append(made)
-    elif not (agents := temp_agents(project)):
-        output.say("There are no temp agents. `agentctl cleanup --log` lists cleaned-up ones.")
-    elif asks:
-        promoted = [made for _, made in offer(project, agents, _HEADING)]
-    else:
-        listed = " ".join(agent.name for agent in agents)
-        raise InvalidInput(
-            "There is no terminal to ask on.", f"Name them: agentctl promote {listed}"
-        )
+    outcomes: list[AgentSpec | AgentctlError] = []
+    with abandonable("Nothing more was promoted."):
+        if names:
+            agents = list(dict.fromkeys(find_temp(project, name) for name in names))
+            report = output.say if as_json else output.result
+            outcomes += promote_each(
+                project, agents, report, asks=asks, new_name=new_name, force=force
+            )
+        elif not (agents := temp_agents(project)):
+            output.say("There are no temp agents. `agentctl cleanup --log` lists cleaned-up ones.")
+        elif asks:
+            outcomes += (made for _, made in offer(project, agents, _HEADING, force=force))
+        else:
+            hint = f"Name them: agentctl promote {' '.join(agent.name for agent in agents)}"
+            raise InvalidInput("There is no terminal to ask on.", hint)
     if as_json:
-        output.as_json({"promoted": [agent.name for agent in promoted]})
+        promoted = [made.name for made in outcomes if isinstance(made, AgentSpec)]
+        output.as_json({"promoted": promoted})
+    for failure in outcomes:
+        if isinstance(failure, AgentctlError):
+            raise typer.Exit(failure.exit_code)
 
 
 def cleanup(
@@ -64,9 +70,9 @@ def cleanup(
 ) -> None:
     """Remove temp agents that no live or paused run needs. `restore` brings one back."""
     from agentctl.cli.dialogues.promotion import offer
+    from agentctl.cli.dialogues.terminal import abandonable
     from agentctl.cli.views import cleanup as view
-    from agentctl.runs.cleanup import Cleaned, clean_all
-    from agentctl.runs.promotion import temp_agents
+    from agentctl.runs.cleanup import Cleaned, clean_all, removable
 
     project = open_project()
     if log:
@@ -79,9 +85,8 @@ def cleanup(
             output.say("Nothing has been removed here.")
         return
     promoted = []
-    if output.has_terminal() and not (yes or dry_run):
-        doomed = {name for name, _ in clean_all(project, dry_run=True).agents}
-        if agents := [agent for agent in temp_agents(project) if agent.name in doomed]:
+    if output.has_terminal() and not (yes or dry_run) and (agents := removable(project)):
+        with abandonable("Nothing was cleaned up."):
             promoted = [made.name for _, made in offer(project, agents, _HEADING)]
     cleaned = clean_all(project, dry_run=dry_run)
     if as_json:

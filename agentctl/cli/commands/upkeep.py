@@ -25,7 +25,9 @@ def create(
     ] = None,
     prompt_file: Annotated[
         Path | None,
-        typer.Option("--prompt-file", metavar="F", help="A file that holds the prompt."),
+        typer.Option(
+            "--prompt-file", metavar="F", help="A file with the prompt; - for standard input."
+        ),
     ] = None,
     tools: Annotated[
         str | None,
@@ -42,13 +44,15 @@ def create(
     Example: agentctl create sql-reviewer -d "Reviews migrations" --tools Read,Grep
     """
     from agentctl.cli.dialogues.creation import Draft, complete_draft
+    from agentctl.cli.dialogues.terminal import abandonable
     from agentctl.runs import upkeep
 
     project = open_project()
     draft = Draft(
         name, description, prompt, prompt_file, tools, model, "temp" if temp else "permanent"
     )
-    name, fields, prompt = complete_draft(project, draft)
+    with abandonable("No agent was created."):
+        name, fields, prompt = complete_draft(project, draft)
     _report(project, "Created", upkeep.create(project, name, draft.kind, fields, prompt), as_json)
 
 
@@ -66,7 +70,9 @@ def edit(name: AgentName, as_json: Json = False) -> None:
             return "Left unchanged:", after.parsed.spec(kind, path=before.path)
         return "Saved", upkeep.save_edit(project, before, after, kind)
 
-    _report(project, *terminal.edit(before.text, f"{before.name}.md", save), as_json)
+    with terminal.abandonable("The edit was not saved."):
+        verb, agent = terminal.edit(before.text, f"{before.name}.md", save)
+    _report(project, verb, agent, as_json)
 
 
 def rename(
@@ -112,7 +118,16 @@ def restore(
     from agentctl.runs import upkeep
 
     project = open_project()
-    _report(project, "Restored", upkeep.restore(project, name, new_name), as_json)
+    restored = upkeep.restore(project, name, new_name)
+    if not isinstance(restored, Path):
+        _report(project, "Restored", restored, as_json)
+        return
+    shown = project.workspace.display(restored)
+    if as_json:
+        output.as_json({"name": new_name or name, "path": str(restored)})
+    else:
+        output.result(f"Restored {shown}")
+    output.warn(f"{shown} is back as it was, and is no usable agent. `agentctl list` says why.")
 
 
 def init(as_json: Json = False) -> None:

@@ -36,9 +36,10 @@ def complete_draft(project: Project, draft: Draft) -> tuple[str, dict[str, objec
         raise InvalidInput("--prompt and --prompt-file both give the prompt.", "Keep one of them.")
     if draft.model:
         check_model_name(project, draft.model)
-    prompt = (
-        read_text(draft.prompt_file, limit=AGENT_FILE_BYTES) if draft.prompt_file else draft.prompt
-    )
+    prompt = draft.prompt
+    if draft.prompt_file:
+        path = Path("/dev/stdin") if draft.prompt_file == Path("-") else draft.prompt_file
+        prompt = read_text(path, limit=AGENT_FILE_BYTES)
     name = check_new_name(draft.name or _ask("Name:", "a name", "Write `agentctl create NAME`."))
     check_free(project, name, draft.kind)
     description = (draft.description or "").strip() or _ask(

@@ -1,7 +1,7 @@
 """Offers temp agents for promotion."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import yaml
 
@@ -22,14 +22,14 @@ _NARROWEST_DESCRIPTION = 24
 
 
 def offer(
-    project: Project, agents: list[Stored], heading: str
+    project: Project, agents: list[Stored], heading: str, *, force: bool = False
 ) -> Iterator[tuple[Stored, AgentSpec]]:
     """The dialogue. Yields each promotion as it is made, since Ctrl-C may come before the next."""
     _show_candidates(candidates(project, agents), heading)
     if not terminal.confirm("\nSave as permanent agents?", default=True):
         return
     for agent in _select(agents):
-        if promoted := _decide(project, agent):
+        if promoted := _decide(project, agent, force):
             output.say(promoted_text(project, promoted), "green")
             yield agent, promoted
 
@@ -61,6 +61,26 @@ def promote_one(
             return None
         force = way == "overwrite"
         new_name = new_name if force else _ask_name()
+
+
+def promote_each(
+    project: Project,
+    agents: list[Stored],
+    report: Callable[[str], None],
+    *,
+    asks: bool,
+    new_name: str | None = None,
+    force: bool = False,
+) -> Iterator[AgentSpec | AgentctlError]:
+    """One that is refused does not stop the others; its error is shown, and yielded."""
+    for agent in agents:
+        try:
+            if made := promote_one(project, agent, asks=asks, new_name=new_name, force=force):
+                report(promoted_text(project, made))
+                yield made
+        except AgentctlError as error:
+            output.error(error)
+            yield error
 
 
 def promoted_text(project: Project, agent: AgentSpec) -> str:
@@ -102,10 +122,10 @@ def _select(agents: list[Stored]) -> list[Stored]:
         output.say(f"Type numbers from 1 to {len(agents)}, 'all' or 'none'.")
 
 
-def _decide(project: Project, agent: Stored) -> AgentSpec | None:
+def _decide(project: Project, agent: Stored, force: bool) -> AgentSpec | None:
     def promote_edited(text: str) -> AgentSpec | None:
         edited = upkeep.edited(agent, text, may_rename=True)
-        return promote_one(project, agent, asks=True, edited=edited)
+        return promote_one(project, agent, asks=True, edited=edited, force=force)
 
     while True:
         question = f"{agent.name}: [P]romote as-is, [E]dit first, [S]kip:"
@@ -113,7 +133,7 @@ def _decide(project: Project, agent: Stored) -> AgentSpec | None:
         try:
             if way == "edit":
                 return terminal.edit(agent.text, f"{agent.name}.md", promote_edited)
-            return promote_one(project, agent, asks=True) if way == "promote" else None
+            return promote_one(project, agent, asks=True, force=force) if way == "promote" else None
         except AgentctlError as error:
             output.error(error)
 

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +26,18 @@ def ask(question: str) -> str:
     if not line:
         raise EOFError
     return line.decode(errors="replace").strip()
+
+
+@contextmanager
+def abandonable(consequence: str) -> Iterator[None]:
+    """For a command that is all dialogue: says what Ctrl-C or end of input has left undone."""
+    try:
+        yield
+    except EOFError:
+        raise AgentctlError(f"The input ended. {consequence}") from None
+    except KeyboardInterrupt:
+        output.say(f"\n{consequence}")
+        raise
 
 
 def ask_until_given(question: str) -> str:
@@ -51,7 +64,7 @@ def confirm(question: str, *, default: bool) -> bool:
 
 
 def edit(text: str, file_name: str, accept: Callable[[str], T]) -> T:
-    """Edit until `accept` takes the result. A result that it never takes is kept in a file."""
+    """Edit until `accept` takes the result. One that it refuses, or gives None for, is kept."""
     draft = Path(tempfile.mkdtemp(prefix="agentctl-")) / file_name
     draft.write_bytes(text.encode())
     keep = False
@@ -61,7 +74,7 @@ def edit(text: str, file_name: str, accept: Callable[[str], T]) -> T:
                 keep = True
                 _run_editor(draft)
                 accepted = accept(read_text(draft))
-                keep = False
+                keep = accepted is None
                 return accepted
             except AgentctlError as error:
                 if isinstance(error, EditorFailed) or not output.has_terminal():

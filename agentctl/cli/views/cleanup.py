@@ -8,6 +8,8 @@ from agentctl.journal.removals import Removal
 from agentctl.runs.cleanup import Cleaned
 from agentctl.runs.clock import iso_time, local_time
 
+_MOST_SCRATCH_FILES = 20
+
 
 def show_cleaned(cleaned: Cleaned, write: Callable[[str], None], *, dry_run: bool = False) -> None:
     if total := len(cleaned.agents) + len(cleaned.scratch):
@@ -15,8 +17,12 @@ def show_cleaned(cleaned: Cleaned, write: Callable[[str], None], *, dry_run: boo
     width = max((len(path) for _, path in cleaned.agents), default=0)
     for name, path in cleaned.agents:
         write(f"  - {path}" if dry_run else f"  - {path:<{width}}  (undo: agentctl restore {name})")
-    for path in cleaned.scratch:
+    for path in cleaned.scratch[:_MOST_SCRATCH_FILES]:
         write(f"  - {path}")
+    if more := len(cleaned.scratch[_MOST_SCRATCH_FILES:]):
+        write(
+            f"  and {more:,} more (agentctl cleanup {'--dry-run --json' if dry_run else '--log'})"
+        )
     for name, run in cleaned.kept.items():
         write(f"Kept {name}: run {run} still needs it.")
 
