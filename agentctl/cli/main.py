@@ -62,12 +62,7 @@ def _options(
     if directory:
         try:
             os.chdir(directory)
-        except UnicodeEncodeError as error:
-        # Python hands over such bytes of an argument or a file's name as lone surrogates.
-        near = error.object[max(error.start - 60, 0) : error.end + 60]
-        output.error(InvalidInput(f"{near!r} is not valid UTF-8.", "Retype it, or rename the file."))
-        sys.exit(InvalidInput.exit_code)
-    except OSError as error:
+        except OSError as error:
             raise InvalidInput(f"-C {directory}: {error.strerror}.", "Give a folder.") from None
 
 
@@ -82,7 +77,9 @@ def main() -> None:
     except UnicodeEncodeError as error:
         # Python hands over such bytes of an argument or a file's name as lone surrogates.
         near = error.object[max(error.start - 60, 0) : error.end + 60]
-        output.error(InvalidInput(f"{near!r} is not valid UTF-8.", "Retype it, or rename the file."))
+        output.error(
+            InvalidInput(f"{near!r} is not valid UTF-8.", "Retype it, or rename the file.")
+        )
         sys.exit(InvalidInput.exit_code)
     except OSError as error:
         output.error(error)
