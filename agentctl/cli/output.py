@@ -18,11 +18,18 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class _Outlet(io.FileIO):
+    """Drops what comes after a failed write, or the flush at exit would fail once more."""
+
+    _failed = False
+
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
-        except BrokenPipeError:
-            return len(data)
+            return len(data) if self._failed else super().write(data)
+        except OSError as error:
+            self._failed = True
+            if isinstance(error, BrokenPipeError):
+                return len(data)
+            raise
 
 
 def prepare_streams() -> None:

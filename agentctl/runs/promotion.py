@@ -80,7 +80,7 @@ def promote(
     force: bool = False,
 ) -> AgentSpec:
     """Raises `NameTaken` unless `force`; what it overwrites can be restored."""
-    name = check_new_name(new_name or (edited or agent).name)
+    name = check_new_name((edited or agent).name if new_name is None else new_name)
     result = (edited or agent).called(name, "permanent")
     with project.changing() as change:
         change.entry(name)  # A broken registry stops the promotion before any file is touched.

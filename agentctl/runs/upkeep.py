@@ -161,7 +161,7 @@ def restore(project: Project, written: str, new_name: str | None = None) -> Agen
             raise AgentctlError(f"Another process has just restored {name!r}.")
         kind: OwnKind = "temp" if removal.kind == "temp" else "permanent"
         agent, path = Stored(name, removal.content), change.workspace.root / removal.path
-        if new_name:
+        if new_name is not None:
             name = check_new_name(new_name)
             path = path_for(change, name, kind)
             agent = agent.called(name, kind) if agent.is_usable else agent

@@ -67,6 +67,10 @@ def fill_disk(first, last):
     _before_each_file_change(fail)
 
 
+def fill_stdout():
+    os.dup2(os.open("/dev/full", os.O_WRONLY), 1)
+
+
 def close_reader(*descriptors):
     """As when `head` has left."""
     reader, writer = os.pipe()

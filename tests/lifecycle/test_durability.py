@@ -196,6 +196,7 @@ def test_a_broken_registry_is_placed_and_never_overwritten(cli, server):
     for code, *command in (
         (0, "list"),
         (0, "show", "helper"),
+        (0, "resolve", "helper"),
         (2, "run", "-e", 'helper:"x"'),
         (1, "create", "new", "-d", "New"),
         (1, "promote", "scan"),

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from tests.lifecycle.faults import close_reader
+from tests.lifecycle.faults import close_reader, fill_stdout
 from tests.lifecycle.helpers import ONE, agent_files, agent_text, counts
 
 READERS = (
@@ -97,6 +97,11 @@ def test_a_closed_pipe_is_no_error_and_cuts_nothing_short(cli):
     assert cli("list", before=partial(close_reader, 1)).err == ""
     cli("run", "-e", ONE, "--promote", "all", before=partial(close_reader, 1, 2))
     assert (agent_files(cli), counts(cli)) == (["agents/scan.md"], {"scan": 1})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
+def test_output_that_cannot_be_written_is_an_error(cli):
+    assert "No space left on device" in cli("list", before=fill_stdout, code=1).err
 
 
 def test_completion(cli):

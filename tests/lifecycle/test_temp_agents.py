@@ -55,6 +55,13 @@ def test_a_slip_in_promote_stops_the_run_before_it_starts(cli, server):
     assert (server.requests, files(cli)) == ([], {})
 
 
+def test_a_temp_file_in_a_branch_not_taken_is_left_with_a_word(cli):
+    cli.write("temp-agents/scan.md", agent_text())
+    ended = cli("run", "-e", 'Bash:"true" (if failed)~> $scan:"x"', "--promote", "scan")
+    assert "This run never called scan" in ended.err
+    assert agent_files(cli) == ["temp-agents/scan.md"]
+
+
 def test_definitions_have_files_before_the_first_call(cli, server):
     server.respond = lambda _: " ".join(agent_files(cli))
     first = cli.json("run", "-e", TWO)["steps"][0]
@@ -170,6 +177,7 @@ def test_late_promotion_onto_a_taken_name_overwrites_nothing_unasked(cli):
     refused = cli("promote", "scan", "profile", "--json", code=1)
     assert refused.json == {"promoted": ["profile"]}
     assert "`agentctl promote scan --as NEW`, or --force" in refused.err
+    assert "cannot be named ''" in cli("promote", "scan", "--as", "", "--force", code=2).err
     assert cli.json("promote", "scan", "--as", "deep") == {"promoted": ["deep"]}
     assert files(cli)["agents/scan.md"] == other
     assert counts(cli) == {"scan": 0, "profile": 1, "deep": 2}

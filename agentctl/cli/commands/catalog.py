@@ -69,11 +69,11 @@ def resolve(name: AgentName, as_json: Json = False) -> None:
     project = open_project()
     catalog = project.catalog()
     found = project.resolve(name, catalog)
-    if not as_json:
+    if as_json:
+        [use] = uses(project, catalog, [found.agent])
+        shadows = [{"id": each.id, "kind": each.kind, "path": each.path} for each in found.shadowed]
+        output.as_json(agent_json(found.agent, use) | {"reason": found.reason, "shadows": shadows})
+    else:
         show_resolution(name, found, project.workspace)
-        return
-    [use] = uses(project, catalog, [found.agent])
-    shadows = [{"id": agent.id, "kind": agent.kind, "path": agent.path} for agent in found.shadowed]
-    output.as_json(agent_json(found.agent, use) | {"reason": found.reason, "shadows": shadows})
     if problem := catalog.registry_error():
         output.warn(f"{problem.message} {problem.hint}")

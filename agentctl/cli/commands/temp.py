@@ -35,7 +35,7 @@ def promote(
     from agentctl.core.agent import AgentSpec
     from agentctl.runs.promotion import find_temp, temp_agents
 
-    if new_name and len(names or ()) != 1:
+    if new_name is not None and len(names or ()) != 1:
         raise InvalidInput("--as renames one agent.", "Write `agentctl promote NAME --as NEW`.")
     project = open_project()
     asks = output.has_terminal()
