@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
 from agentctl.core.errors import AgentctlError
+
+if TYPE_CHECKING:
+    from agentctl.core.supervision import Gate, Supervisor
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -49,6 +52,19 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Delegation:
+    """What a back end with tools of its own needs in place of the toolbox."""
+
+    tools: tuple[str, ...] | None
+    """None stands for every tool."""
+    disallowed_tools: tuple[str, ...]
+    rules: Callable[[], Sequence[str]]
+    """The run's `--allow` rules as they stand now."""
+    root: str
+    extra_dirs: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
     system: str
     prompt: str
@@ -58,6 +74,13 @@ class Request:
     max_turns: int
     on_text: Callable[[str], None]
     """Receives the answer piece by piece while it is written."""
+    gate: "Gate"
+    supervisor: "Supervisor"
+    turns: Sequence[Turn]
+    """What `on_turn` received before the step was interrupted. They are not requested again."""
+    on_turn: Callable[[Turn], None]
+    """Receives each response that calls tools, before they run."""
+    delegation: Delegation
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -81,9 +104,12 @@ class ModelError(AgentctlError):
         usage: Usage | None = None,
         partial: str = "",
         halts: bool = False,
+        restart: bool = False,
     ) -> None:
         super().__init__(message, hint)
         self.usage = usage or Usage()
         self.partial = partial
         # True when every further call would fail the same way: a bad key, no quota, no server.
         self.halts = halts
+        # True when going on from the same turns can never help.
+        self.restart = restart

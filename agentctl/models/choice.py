@@ -36,6 +36,8 @@ class ModelChoice(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()
     """What a run that uses this model must say, once."""
     offers_tools: bool = True
+    delegates: bool = False
+    """The back end runs tools of its own, and never calls the toolbox."""
 
     @property
     def embedded(self) -> bool:

@@ -3,7 +3,7 @@
 from pydantic_ai import exceptions as api
 
 from agentctl.core.model import ModelError
-from agentctl.core.text import well_formed
+from agentctl.core.text import counted, well_formed
 from agentctl.models.backends.connection import Connection
 from agentctl.models.refs import PROVIDERS, is_embedded
 from agentctl.models.retry import LONGEST_WAIT_SECONDS, broke_off, is_transient
@@ -13,7 +13,12 @@ DETAIL_CHARACTERS = 300
 SHORTEST_KEY = 8
 
 
-def explain(error: Exception, connection: Connection) -> ModelError:
+def explain(error: Exception, connection: Connection, turns: int) -> ModelError:
+    """`turns` is how many rounds of tool calls the failed request held."""
+    if isinstance(error, UnicodeEncodeError):
+        return ModelError("The prompt is not valid Unicode.", "Give the step its input as UTF-8.")
+    if isinstance(error, api.ModelContextWindowExceededError) or _is_too_large(error):
+        return out_of_context(connection.ref, turns, _detail(error, connection))
     if isinstance(error, api.ModelConnectionError):
         return _unreachable(error, connection)
     ref, detail = connection.ref, _detail(error, connection)
@@ -26,11 +31,6 @@ def explain(error: Exception, connection: Connection) -> ModelError:
         )
     if isinstance(error, api.ModelAuthenticationError) or status == 401:
         return _bad_key(connection, detail)
-    if isinstance(error, api.ModelContextWindowExceededError) or "context size" in detail:
-        return ModelError(
-            f"The prompt is too long for the context of {ref}: {detail}",
-            "Give the step less input, or choose a model with a larger context.",
-        )
     if isinstance(error, api.ModelNotFoundError) or status == 404:
         return ModelError(
             f"{_address(connection)} does not know the model {ref}: {detail}",
@@ -57,6 +57,26 @@ def explain(error: Exception, connection: Connection) -> ModelError:
         f"{ref} gave no usable reply: {detail}",
         f"Check that {_address(connection)} is the address of a model API.",
     )
+
+
+def out_of_context(ref: str, turns: int, detail: str) -> ModelError:
+    if turns:
+        return ModelError(
+            f"After {counted(turns, 'turn')} of tool calls, the conversation has outgrown "
+            f"the context of {ref}: {detail}",
+            "Split the task into smaller steps, or choose a model with a larger context.",
+            restart=True,
+        )
+    return ModelError(
+        f"The prompt is too long for the context of {ref}: {detail}",
+        "Give the step less input, or choose a model with a larger context.",
+    )
+
+
+def _is_too_large(error: Exception) -> bool:
+    # "context size" is how llama.cpp says it.
+    status = error.status_code if isinstance(error, api.ModelHTTPError) else None
+    return status == 413 or "context size" in str(error)
 
 
 def _bad_key(connection: Connection, detail: str) -> ModelError:

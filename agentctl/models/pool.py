@@ -8,6 +8,7 @@ from importlib import import_module
 from agentctl.core.model import Model
 from agentctl.core.settings import Settings
 from agentctl.models.embedded.weights import Progress, fetch_weights
+from agentctl.models.prices import find_tariff
 from agentctl.models.refs import is_embedded
 
 # Each of these modules has `connect`, and imports one provider's library.
@@ -55,4 +56,4 @@ class ModelPool:
         from agentctl.models.chat import ChatModel
 
         connection = await self._resources.enter_async_context(backend.connect(ref, self._env))
-        return ChatModel(connection, self._settings.prices.get(ref))
+        return ChatModel(connection, find_tariff(ref, self._settings, self._env))

@@ -11,6 +11,7 @@ from agentctl.core.errors import InvalidInput
 DEMO_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TIERS = ("haiku", "sonnet", "opus", "fable")
 DEFAULT_TIER = "sonnet"
+CLAUDE_CODE = "claude-code"
 
 
 class Provider(NamedTuple):
@@ -109,6 +110,10 @@ _HUB_NAME = re.compile(rf"({_SEGMENT}/{_SEGMENT})(?:/((?:{_SEGMENT}/)*{_SEGMENT}
 
 def is_embedded(ref: str) -> bool:
     return ref.partition(":")[0] == "local"
+
+
+def is_claude_code(ref: str) -> bool:
+    return ref.partition(":")[0] == CLAUDE_CODE
 
 
 def embedded_source(ref: str) -> Path | HubModel:

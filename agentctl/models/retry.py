@@ -7,6 +7,8 @@ from pydantic_ai import exceptions as api
 ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
+# The model behind the gateway may have gone on, and be paid for.
+GATEWAY_TIMEOUTS = (504, 524)
 
 
 def is_transient(error: Exception) -> bool:
@@ -24,6 +26,20 @@ def is_transient(error: Exception) -> bool:
 def broke_off(error: api.ModelConnectionError) -> bool:
     """Whether the server was reached, and the connection was lost afterwards."""
     return error.phase in ("read", "write") and not isinstance(error, api.ModelTimeoutError)
+
+
+def is_overload(error: Exception) -> bool:
+    """Whether the provider itself said that it cannot keep up."""
+    return is_transient(error) and not isinstance(error, api.ModelConnectionError)
+
+
+def was_turned_away(error: Exception) -> bool:
+    """Whether the request certainly cost nothing."""
+    if isinstance(error, api.ModelHTTPError):
+        return not error.in_stream and error.status_code not in GATEWAY_TIMEOUTS
+    if isinstance(error, api.ModelConnectionError):
+        return error.phase in ("pool", "connect")
+    return isinstance(error, api.UserError | UnicodeEncodeError)
 
 
 def seconds_before_retry(error: Exception, attempt: int) -> float | None:

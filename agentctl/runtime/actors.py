@@ -7,9 +7,10 @@ from typing import Any
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Outcome
-from agentctl.core.model import ModelError, Request, ToolResult, Usage
+from agentctl.core.model import Delegation, ModelError, Request, ToolResult, Usage
 from agentctl.core.settings import Settings
 from agentctl.models.pool import ModelPool
+from agentctl.models.unsupervised import NoSupervisor, OpenGate
 from agentctl.tools.command import run_script
 from agentctl.tools.toolbox import AgentToolbox
 
@@ -59,6 +60,17 @@ class ModelActor:
             max_tokens=around.settings.max_tokens,
             max_turns=around.settings.max_turns,
             on_text=task.on_text,
+            gate=OpenGate(),
+            supervisor=NoSupervisor(),
+            turns=(),
+            on_turn=lambda _: None,
+            delegation=Delegation(
+                tools=self._agent.tools if task.with_tools else (),
+                disallowed_tools=self._agent.disallowed_tools,
+                rules=tuple,
+                root=str(around.root),
+                extra_dirs=tuple(map(str, around.extra_dirs)),
+            ),
         )
         try:
             model = await around.models.get(task.model)

@@ -1,3 +1,4 @@
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -18,7 +19,12 @@ COMPATIBLE_SERVER = OpenAIModelProfile(
     openai_chat_streaming_requires_finish_reason=True,
     # A rule of OpenAI's own endpoint; another server decides for itself.
     openai_chat_function_tools_require_reasoning_off=False,
+    # Ollama and others ignore `max_completion_tokens`, and would write without a cap.
+    openai_chat_supports_max_completion_tokens=False,
 )
+# OpenAI's own models, behind Azure or a gateway, refuse the older `max_tokens`.
+GATEWAY = COMPATIBLE_SERVER | OpenAIModelProfile(openai_chat_supports_max_completion_tokens=True)
+HOSTED_BY_OPENAI = re.compile(r"gpt-\d|o\d(-|$)")
 
 
 def openai_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpenAI:
@@ -33,7 +39,8 @@ async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]
         provider = OpenAIProvider(openai_client=openai_client(url, key, http))
         model: Model
         if OPENAI.is_redirected(env):
-            model = OpenAIChatModel(name, provider=provider, profile=COMPATIBLE_SERVER)
+            profile = GATEWAY if HOSTED_BY_OPENAI.match(name) else COMPATIBLE_SERVER
+            model = OpenAIChatModel(name, provider=provider, profile=profile)
         else:
             # OpenAI's current models combine reasoning and tools only on the Responses API.
             model = OpenAIResponsesModel(name, provider=provider)
