@@ -7,6 +7,7 @@ from msgspec import Meta
 from agentctl.tools.access import FileAccess
 from agentctl.tools.output import page
 from agentctl.tools.patterns import compile_glob
+from agentctl.tools.reading import reading
 from agentctl.tools.tool import Arguments, Tool, ToolError
 from agentctl.tools.walk import walk
 
@@ -42,5 +43,5 @@ GLOB = Tool(
     "Find files by name. `*` lists one folder, its subfolders included; `**/*.py` looks at every "
     "depth. What git ignores is left out.",
     GlobArguments,
-    glob,
+    reading(glob),
 )

@@ -1,12 +1,21 @@
-"""Which tools an agent has, from entries such as `Read`, `LS` and `Read(src/**)`."""
+"""Which tools an agent has, from entries such as `Read`, `LS`, `Bash(git *)` and `mcp__db`."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from agentctl.core.agent import AgentSpec
 
-ALIASES = {"LS": "Glob"}
+TOOL_NAMES = ("Read", "Glob", "Grep", "Write", "Edit", "Bash", "WebFetch", "AskUserQuestion")
+ALIASES = {"LS": "Glob", "MultiEdit": "Edit"}
 EVERY_TOOL = "*"
+
+# A path denied to the tools on the right would leak, or change, through the one on the left.
+_INHERITED_DENIALS = {
+    "Glob": ("Read",),
+    "Grep": ("Read",),
+    "Edit": ("Read", "Write"),
+    "Write": ("Read", "Edit"),
+}
 
 
 class Entry(NamedTuple):
@@ -23,7 +32,10 @@ class Grant(NamedTuple):
 
 def parse_entry(text: str) -> Entry:
     name, bracket, rest = (part.strip() for part in text.partition("("))
-    return Entry(ALIASES.get(name, name), rest.removesuffix(")").strip() if bracket else None)
+    scope = rest.removesuffix(")") if bracket else None
+    if scope is not None and not scope.endswith("\\ "):
+        scope = scope.strip()
+    return Entry(ALIASES.get(name, name), None if scope == "*" else scope)
 
 
 def grant_for(agent: AgentSpec, tool: str) -> Grant | None:
@@ -31,9 +43,8 @@ def grant_for(agent: AgentSpec, tool: str) -> Grant | None:
     denied = _scopes(agent.disallowed_tools, tool)
     if not allowed or not all(denied):
         return None
-    if tool in ("Glob", "Grep"):
-        # A search would show what the agent has been forbidden to read.
-        denied += _scopes(agent.disallowed_tools, "Read")
+    for other in _INHERITED_DENIALS.get(tool, ()):
+        denied += _scopes(agent.disallowed_tools, other)
     only = None if None in allowed else tuple(filter(None, allowed))
     return Grant(only, tuple(filter(None, denied)))
 

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from agentctl.tools.access import FileAccess, TooLarge
 from agentctl.tools.output import lines_of, page
 from agentctl.tools.patterns import compile_glob, compile_regex
+from agentctl.tools.reading import reading
 from agentctl.tools.tool import Arguments, Tool, ToolError
 from agentctl.tools.walk import walk
 
@@ -141,5 +142,5 @@ GREP = Tool(
     "Search the text of files. Gives the names of the files that match, or with "
     "output_mode=content the lines. Binary files and what git ignores are left out.",
     GrepArguments,
-    grep,
+    reading(grep),
 )

@@ -21,6 +21,14 @@ def page(lines: Iterable[str], limit: int, how_to_go_on: Callable[[int], str]) -
     return "\n".join(kept)
 
 
+def shortened(text: str, limit: int = OUTPUT_CHARACTERS) -> str:
+    """The start and the end, since a command's verdict comes last."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters cut]\n{text[-half:]}"
+
+
 def lines_of(text: str) -> list[str]:
     """Unlike `splitlines`, numbers lines as an editor does: a form feed starts none."""
     return text.removesuffix("\n").split("\n") if text else []

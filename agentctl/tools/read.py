@@ -5,6 +5,7 @@ from msgspec import Meta
 from agentctl.core.text import counted
 from agentctl.tools.access import FileAccess
 from agentctl.tools.output import lines_of, page
+from agentctl.tools.reading import reading
 from agentctl.tools.tool import Arguments, Tool, ToolError
 
 
@@ -15,7 +16,7 @@ class ReadArguments(Arguments):
 
 
 def read(arguments: ReadArguments, access: FileAccess) -> str:
-    lines = lines_of(access.text_of(access.locate(arguments.file_path)))
+    lines = lines_of(access.text_of(access.locate(arguments.file_path), shown=True))
     first = max(arguments.offset, 1)
     if not lines:
         return "[The file is empty.]"
@@ -28,4 +29,6 @@ def read(arguments: ReadArguments, access: FileAccess) -> str:
     )
 
 
-READ = Tool("Read", "Read a text file. Each line comes with its number.", ReadArguments, read)
+READ = Tool(
+    "Read", "Read a text file. Each line comes with its number.", ReadArguments, reading(read)
+)

@@ -1,7 +1,8 @@
-"""Files that an agent may not read although they lie in the workspace."""
+"""Files in the workspace that an agent reads or changes only under a rule that names them."""
 
 import re
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import cache
 from pathlib import PurePath
 
 _ENVIRONMENT_FILES = (".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc")
@@ -14,6 +15,12 @@ _CREDENTIAL_FILES = (
     *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"),
 )
 _CREDENTIAL_FOLDERS = {".ssh", ".gnupg", ".aws", ".azure", ".kube"}
+_CONTROL_FILES = {
+    ".git": "git runs the hooks and commands that are set in .git/",
+    ".claude": ".claude/ defines agents, hooks and permissions",
+    ".mcp.json": ".mcp.json names programs that are started",
+    "agentctl.toml": "agentctl.toml holds agentctl's settings",
+}
 
 # The marker alone would also match code that merely handles keys.
 _PRIVATE_KEY = re.compile(
@@ -37,9 +44,20 @@ def why_sensitive(relative: PurePath) -> str | None:
     return None
 
 
+def why_protected(relative: PurePath) -> str | None:
+    """Why a change to this file could do more than change a file."""
+    reasons = (_CONTROL_FILES.get(part.casefold()) for part in relative.parts)
+    return why_sensitive(relative) or next(filter(None, reasons), None)
+
+
 def holds_private_key(text: str) -> bool:
     return _PRIVATE_KEY.search(text) is not None
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return _any_of(patterns).match(name) is not None
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))

@@ -1,12 +1,12 @@
 """What a tool is."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from agentctl.core.model import ToolDefinition
+from agentctl.core.model import ToolDefinition, ToolResult
 
 
 class ToolError(Exception):
@@ -22,12 +22,22 @@ class Tool:
     name: str
     description: str
     arguments: type[Arguments]
-    run: Callable[[Any, Any], str]
-    """Takes the arguments and a `FileAccess`. It may block."""
+    run: Callable[[Any, Any], Awaitable[ToolResult]]
+    """Takes the arguments and a `Call`."""
 
     @property
     def definition(self) -> ToolDefinition:
         _, schemas = msgspec.json.schema_components([self.arguments])
-        schema = schemas[self.arguments.__name__]
-        del schema["title"]
+        schema = _inlined(schemas[self.arguments.__name__], schemas)
         return ToolDefinition(self.name, self.description, schema)
+
+
+def _inlined(schema: Any, schemas: dict[str, Any]) -> Any:
+    """Without titles and references, which not every server understands."""
+    if isinstance(schema, list):
+        return [_inlined(item, schemas) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _inlined(schemas[schema["$ref"].rpartition("/")[2]], schemas)
+    return {key: _inlined(value, schemas) for key, value in schema.items() if key != "title"}

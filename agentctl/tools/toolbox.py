@@ -1,7 +1,6 @@
 """The tools of one agent, as a model sees and calls them."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,15 @@ import msgspec
 from agentctl.core.agent import AgentSpec
 from agentctl.core.model import ToolDefinition, ToolResult
 from agentctl.tools.access import FileAccess
-from agentctl.tools.glob import GLOB
+from agentctl.tools.glob import GLOB, glob
 from agentctl.tools.grants import EVERY_TOOL, grant_for, parse_entry
-from agentctl.tools.grep import GREP
+from agentctl.tools.grep import GREP, grep
 from agentctl.tools.patterns import encodable
-from agentctl.tools.read import READ
+from agentctl.tools.read import READ, read
 from agentctl.tools.tool import ToolError
 
 TOOLS = {tool.name: tool for tool in (READ, GLOB, GREP)}
+_RUN: dict[str, Callable[[Any, FileAccess], str]] = {"Read": read, "Glob": glob, "Grep": grep}
 
 
 def missing_tools(agent: AgentSpec) -> list[str]:
@@ -48,19 +48,15 @@ class AgentToolbox:
         return [TOOLS[name].definition for name in self._grants]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        # A thread cannot be cancelled; this tells a search that nobody waits for it any more.
-        abandoned = threading.Event()
         try:
-            text, ok = await asyncio.to_thread(self._run, name, arguments, abandoned), True
+            text, ok = await asyncio.to_thread(self._run, name, arguments), True
         except ToolError as error:
             text, ok = str(error), False
-        finally:
-            abandoned.set()
         result = ToolResult(encodable(text), ok)
         self._on_call(name, arguments, result)
         return result
 
-    def _run(self, name: str, arguments: Mapping[str, Any], abandoned: threading.Event) -> str:
+    def _run(self, name: str, arguments: Mapping[str, Any]) -> str:
         if name == "LS":
             name, arguments = GLOB.name, {"pattern": "*", "path": arguments.get("path")}
         if name not in self._grants:
@@ -71,8 +67,8 @@ class AgentToolbox:
         given = {key: value for key, value in arguments.items() if value is not None}
         try:
             parsed = msgspec.convert(given, tool.arguments, strict=False)
-            access = FileAccess(self._root, self._extra_dirs, self._grants[name], abandoned)
-            return tool.run(parsed, access)
+            access = FileAccess(self._root, self._extra_dirs, self._grants[name])
+            return _RUN[name](parsed, access)
         except (msgspec.ValidationError, UnicodeEncodeError) as error:
             raise ToolError(f"Bad arguments for {name}: {error}") from error
         except OSError as error:

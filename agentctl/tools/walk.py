@@ -41,7 +41,7 @@ def _is_visible(path: Path, ignores: _Ignores, access: FileAccess) -> bool:
             path.name != ".git"
             and (path.is_file() or path.is_dir())
             and not _is_ignored(path, ignores)
-            and access.why_refused(path) is None
+            and access.is_searchable(path)
         )
     except PermissionError:
         return False

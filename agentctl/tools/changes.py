@@ -1,0 +1,147 @@
+"""Changes a file with leave, atomically, and exactly once however the process ends."""
+
+import difflib
+import os
+import secrets
+import stat
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentctl.core.limits import MB
+from agentctl.core.model import ToolResult
+from agentctl.core.supervision import Intent
+from agentctl.tools.access import FILE_BYTES, FileAccess, digest
+from agentctl.tools.call import Call
+from agentctl.tools.output import lines_of, shortened
+from agentctl.tools.patterns import encodable
+from agentctl.tools.sensitive import holds_private_key
+from agentctl.tools.tool import ToolError
+
+# Given a file's path and its content (None if it has none yet), the new content and a report.
+Revise = Callable[[Path, bytes | None], tuple[bytes, str]]
+
+
+class _Evidence(msgspec.Struct):
+    target: str
+    draft: str
+    before: str
+    after: str
+    result: ToolResult
+
+
+async def change_file(tool: str, written: str, revise: Revise, call: Call) -> ToolResult:
+    access = call.files()
+    path = access.place(written)
+    leave = access.leave_to_change(tool, written)
+    before = _content(path, access)
+    is_secret = access.is_secret(written) or holds_private_key(_text(before))
+    try:
+        preview = _diff(leave.subject, before, revise(path, before)[0], is_secret)
+    except ToolError as error:
+        if not is_secret:
+            raise
+        # Whether an edit fits tells something of the content, so that waits for leave too.
+        preview = f"The change will fail: {error}"
+    await call.require(msgspec.structs.replace(leave, preview=preview))
+
+    # Nothing is awaited from here on: no other lane, and no cancellation, can come between
+    # reading the file afresh and replacing it.
+    if access.place(written) != path:
+        raise ToolError(f"{written} now leads to another file. Look at it again.")
+    before = _content(path, access)
+    after, report = revise(path, before)
+    if len(after) > FILE_BYTES:
+        raise ToolError(f"{written} would be over the limit of {FILE_BYTES // MB} MB a file.")
+    # An edit of a file that holds someone's unseen change does not make that change seen.
+    known = digest(after) if call.sightings.is_current(path, before) else "stale"
+    result = ToolResult(encodable(report), memo={encodable(str(path)): known})
+    if after != before:
+        _replace(path, before, after, result, call)
+    return result
+
+
+def recover_change(evidence: Mapping[str, Any], drafts: list[Path]) -> ToolResult | None:
+    change = msgspec.convert(evidence, _Evidence)
+    draft, target = Path(change.draft), Path(change.target)
+    if draft.exists():
+        # It stays until the call is repeated: it is the proof, should this process end too.
+        drafts.append(draft)
+        return None
+    now = digest(target.read_bytes() if target.is_file() else None)
+    if now == change.before:
+        return None
+    if now == change.after:
+        return change.result
+    text = f"{change.result.text} The file has changed again since; read it before you go on."
+    return msgspec.structs.replace(change.result, text=text)
+
+
+def line_ending(data: bytes) -> bytes:
+    """The one that most lines have."""
+    return b"\r\n" if 2 * data.count(b"\r\n") > data.count(b"\n") else b"\n"
+
+
+def _content(path: Path, access: FileAccess) -> bytes | None:
+    if not os.path.lexists(path):
+        return None
+    content = access.bytes_of(path)
+    # Renaming over a file would ignore its mode.
+    if not os.access(path, os.W_OK):
+        raise ToolError(f"{access.name_of(path)} is read-only.")
+    return content
+
+
+def _replace(
+    path: Path, before: bytes | None, after: bytes, result: ToolResult, call: Call
+) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".agentctl-draft-{secrets.token_hex(8)}")
+    evidence = _Evidence(str(path), str(draft), digest(before), digest(after), result)
+    try:
+        _write_draft(draft, after, None if before is None else path.stat())
+        call.supervisor.intend(Intent(msgspec.to_builtins(evidence)))
+        draft.replace(path)
+    except Exception:
+        draft.unlink(missing_ok=True)
+        raise
+    call.sightings.note_write(path)
+    _sync_folder(path.parent)
+
+
+def _write_draft(draft: Path, content: bytes, original: os.stat_result | None) -> None:
+    with draft.open("xb") as file:
+        if original:
+            # Only root may give a file away.
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), original.st_uid, original.st_gid)
+            os.fchmod(file.fileno(), stat.S_IMODE(original.st_mode))
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    _sync_folder(draft.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _diff(name: str, before: bytes | None, after: bytes, is_secret: bool) -> str:
+    old, new = lines_of(_text(before)), lines_of(_text(after))
+    source = "/dev/null" if before is None else f"a/{name}"
+    context = 0 if is_secret else 3
+    lines = list(difflib.unified_diff(old, new, source, f"b/{name}", n=context, lineterm=""))
+    if is_secret:
+        lines[2:] = ["-[hidden]" if line.startswith("-") else line for line in lines[2:]]
+    return shortened("\n".join(lines))
+
+
+def _text(content: bytes | None) -> str:
+    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

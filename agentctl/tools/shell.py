@@ -1,0 +1,118 @@
+"""Runs the commands of a run's agents: confined where that is possible, and without secrets."""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from agentctl.core.events import Outcome
+from agentctl.core.model import ToolResult
+from agentctl.tools.command import run_script
+from agentctl.tools.environment import redacted, without_secrets
+from agentctl.tools.output import OUTPUT_CHARACTERS, shortened
+from agentctl.tools.rules import Rules
+from agentctl.tools.sandbox import Sandbox
+from agentctl.tools.tool import ToolError
+
+SWITCH = "AGENTCTL_SANDBOX"
+
+# Only the outer shell holds descriptor 9, so its exit ends all that was left in the background.
+_WRAPPER = "exec 9> >(exec >/dev/null 2>&1; read -r; kill -KILL 0); {} 9>&- 2>&1; exit"
+
+
+class Shell:
+    def __init__(
+        self,
+        root: Path,
+        extra_dirs: Sequence[Path],
+        env: Mapping[str, str],
+        rules: Rules,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._root = root
+        self._env = env
+        self._warn = warn
+        self._is_switched_off = env.get(SWITCH) == "off"
+        self._sandbox = (
+            None if self._is_switched_off else Sandbox.find(root, extra_dirs, env, rules)
+        )
+        self._has_started = False
+        self._running: set[asyncio.Task[Outcome]] = set()
+
+    @property
+    def description(self) -> str:
+        """What the model must know in order to make sense of a failure."""
+        return self._sandbox.description if self._sandbox else ""
+
+    async def caution(self) -> str:
+        """For whoever gives leave. Raises if there is a sandbox that does not work."""
+        if self._sandbox is None:
+            cause = f"{SWITCH} is off" if self._is_switched_off else "bubblewrap is not installed"
+            caution = (
+                f"Not sandboxed, since {cause}: an agent's commands can reach all of your files "
+                "and the network."
+            )
+            self._warn(caution)
+            return caution
+        if not self._has_started:
+            await self._try_sandbox()
+        return ""
+
+    async def run(self, command: str, seconds: float) -> ToolResult:
+        latest = ""
+
+        def keep(text: str) -> None:
+            nonlocal latest
+            latest = (latest + text)[-OUTPUT_CHARACTERS // 5 :]
+
+        absent = self._sandbox.absent_controls() if self._sandbox else []
+        try:
+            async with asyncio.timeout(seconds):
+                outcome = await self._launch(command, keep)
+        except TimeoutError:
+            mark = f"[Stopped at the timeout of {seconds:g} seconds. Above is its last output.]"
+            return self._result(latest.rstrip("\n"), mark)
+        finally:
+            for path in filter(Path.exists, absent):
+                self._warn(f"An agent's command created {path.name}. Check it before it is used.")
+        if outcome.status == "passed":
+            return self._result(outcome.output or "[No output.]")
+        last_line = outcome.output.strip().rpartition("\n")[2]
+        cause = (outcome.error or "").removesuffix(f": {last_line}")
+        return self._result(outcome.output, f"[Failed: {cause}]")
+
+    async def aclose(self) -> None:
+        for task in self._running:
+            if not task.cancelling():
+                task.cancel()
+        if self._running:
+            await asyncio.wait(self._running)
+
+    async def _try_sandbox(self) -> None:
+        outcome = await self._launch("true", lambda _: None)
+        if outcome.status != "passed":
+            problem = f"bubblewrap is installed but cannot start ({outcome.error})"
+            self._warn(
+                f"{problem}, so agents cannot run commands. Allow it to create user namespaces, "
+                f"or set {SWITCH}=off to run them unconfined."
+            )
+            raise ToolError(f"The command was not run: {problem}.")
+        self._has_started = True
+
+    async def _launch(self, command: str, on_text: Callable[[str], None]) -> Outcome:
+        async def launch() -> Outcome:
+            words, env = ["bash", "-c", command], without_secrets(self._env)
+            if self._sandbox:
+                words = await asyncio.to_thread(self._sandbox.prefix) + words
+                env["PATH"] = self._sandbox.outer_path
+            return await run_script(_WRAPPER.format(shlex.join(words)), self._root, env, on_text)
+
+        # A task of its own, so that `aclose` can end it without touching the caller's.
+        task = asyncio.create_task(launch())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await task
+
+    def _result(self, output: str, failure: str = "") -> ToolResult:
+        text = "\n".join(filter(None, (output, failure)))
+        return ToolResult(shortened(redacted(text, self._env)), ok=not failure)

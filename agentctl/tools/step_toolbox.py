@@ -1,0 +1,111 @@
+"""The tools of one step, as a model sees and calls them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.model import ToolDefinition, ToolResult
+from agentctl.core.supervision import Intent, Supervisor
+from agentctl.tools.ask import ASK
+from agentctl.tools.bash import BASH
+from agentctl.tools.call import Call
+from agentctl.tools.changes import recover_change
+from agentctl.tools.edit import EDIT, MULTI_EDIT
+from agentctl.tools.glob import GLOB
+from agentctl.tools.grants import ALIASES, Grant, grant_for
+from agentctl.tools.grep import GREP
+from agentctl.tools.patterns import encodable
+from agentctl.tools.read import READ
+from agentctl.tools.shell import Shell
+from agentctl.tools.sightings import Sightings
+from agentctl.tools.tool import ToolError
+from agentctl.tools.write import WRITE
+
+_TOOLS = {tool.name: tool for tool in (READ, GLOB, GREP, WRITE, EDIT, BASH, ASK)}
+_INTERRUPTED = (
+    "The run was interrupted during this call, which may or may not have taken effect. "
+    "Check before you repeat it."
+)
+
+
+class StepToolbox:
+    def __init__(
+        self,
+        agent: AgentSpec,
+        root: Path,
+        extra_dirs: Sequence[Path],
+        shell: Shell,
+        supervisor: Supervisor,
+        sightings: Sightings,
+    ) -> None:
+        self._shell = shell
+        self._sightings = sightings
+        self._drafts: list[Path] = []
+        self._calls = {
+            name: Call(root, extra_dirs, shell, supervisor, sightings, grant)
+            for name in _TOOLS
+            if (grant := grant_for(agent, name))
+        }
+
+    @property
+    def definitions(self) -> Sequence[ToolDefinition]:
+        return [self._definition(name, call.grant) for name, call in self._calls.items()]
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        try:
+            result = await self._run(name, arguments)
+        except ToolError as error:
+            result = ToolResult(str(error), ok=False)
+        # Only now is a draft that `recover` found no longer needed as proof.
+        while self._drafts:
+            self._drafts.pop().unlink(missing_ok=True)
+        self._sightings.learn(result.memo)
+        return ToolResult(encodable(result.text), result.ok, self._sightings.stamped(result.memo))
+
+    def replayed(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
+        """Takes the place of `call` for a call whose result is on record."""
+        self._sightings.learn(result.memo)
+
+    def recover(self, name: str, arguments: Mapping[str, Any], intent: Intent) -> ToolResult | None:
+        """The result of a call that a crash cut short; None if it surely had no effect."""
+        if ALIASES.get(name, name) not in (WRITE.name, EDIT.name):
+            return ToolResult(_INTERRUPTED, ok=False)
+        result = recover_change(intent.evidence, self._drafts)
+        if result:
+            self._sightings.learn(result.memo)
+        return result
+
+    async def _run(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        call = self._calls.get(ALIASES.get(name, name))
+        if call is None:
+            offered = ", ".join(tool.name for tool in self.definitions) or "none"
+            raise ToolError(f"Refused: {name} is not one of this agent's tools ({offered}).")
+        if name == "LS":
+            name, arguments = GLOB.name, {"pattern": "*", "path": arguments.get("path")}
+        tool = MULTI_EDIT if name == MULTI_EDIT.name else _TOOLS[name]
+        try:
+            parsed = msgspec.convert(_without_nulls(arguments), tool.arguments, strict=False)
+            return await tool.run(parsed, call)
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:
+            raise ToolError(f"Bad arguments for {name}: {error}") from error
+        except OSError as error:
+            raise ToolError(f"{name} failed: {error.strerror or error}.") from error
+
+    def _definition(self, name: str, grant: Grant) -> ToolDefinition:
+        definition = _TOOLS[name].definition
+        notes = (
+            definition.description,
+            self._shell.description if name == BASH.name else "",
+            f"You have it only for: {', '.join(grant.only)}." if grant.only else "",
+        )
+        return msgspec.structs.replace(definition, description=" ".join(filter(None, notes)))
+
+
+def _without_nulls(value: Any) -> Any:
+    """Models write null for an argument that they mean to leave out."""
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -1,0 +1,45 @@
+"""What the steps of one run share: the workspace, the shell and the MCP servers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.supervision import Supervisor
+from agentctl.tools.grants import EVERY_TOOL, TOOL_NAMES, parse_entry
+from agentctl.tools.rules import Rules
+from agentctl.tools.shell import Shell
+from agentctl.tools.sightings import Sightings
+from agentctl.tools.step_toolbox import StepToolbox
+
+__all__ = ["StepToolbox", "Workbench"]
+
+
+class Workbench:
+    def __init__(
+        self,
+        root: Path,
+        extra_dirs: Sequence[Path],
+        env: Mapping[str, str],
+        rules: Rules,
+        mcp_servers: Mapping[str, Mapping[str, Any]],
+        warn: Callable[[str], None],
+    ) -> None:
+        warn_once = cache(warn)
+        self._root = root
+        self._extra_dirs = extra_dirs
+        self._shell = Shell(root, extra_dirs, env, rules, warn_once)
+        self._written_at: dict[Path, int] = {}
+
+    def missing_tools(self, agent: AgentSpec) -> list[str]:
+        """The tools that the agent names and nothing here provides. Starts no server."""
+        names = dict.fromkeys(parse_entry(entry).tool for entry in agent.tools or ())
+        return [name for name in names if name not in (*TOOL_NAMES, EVERY_TOOL)]
+
+    async def toolbox(self, agent: AgentSpec, supervisor: Supervisor) -> StepToolbox:
+        sightings = Sightings(self._written_at)
+        return StepToolbox(agent, self._root, self._extra_dirs, self._shell, supervisor, sightings)
+
+    async def aclose(self) -> None:
+        await self._shell.aclose()
