@@ -5,20 +5,22 @@ from dataclasses import dataclass, field
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
-from agentctl.core.limits import FLOW_BYTES, MB, NESTING_LEVELS, STEPS_PER_RUN
+from agentctl.core.limits import NESTING_LEVELS
 from agentctl.flow.bindings import Bindings
 from agentctl.flow.definitions import Agents, Library
 from agentctl.flow.diagnostics import Diagnostic, GiveUp, Reporter
 from agentctl.flow.forms import FlowText, find_form, normalise
 from agentctl.flow.header import declared_parameters
 from agentctl.flow.loops import find_loops
-from agentctl.flow.lowering import Context, Lowering, Unit
-from agentctl.flow.parser import parse, too_many_steps
+from agentctl.flow.lowering import Lowering
+from agentctl.flow.needs import Needs
+from agentctl.flow.parser import parse
 from agentctl.flow.plan import Plan
-from agentctl.flow.scanner import too_deep
-from agentctl.flow.schedule import to_cron
+from agentctl.flow.schedule import read_schedule
+from agentctl.flow.size import check_text, too_deep
 from agentctl.flow.syntax import Text
 from agentctl.flow.templates import FlowParameter, Templates, unescape
+from agentctl.flow.unit import Context, Unit
 
 
 @dataclass
@@ -53,6 +55,7 @@ def compile_flow(
         body=unit.body,
         agents=list(compiler.agents),
         subflows={file: sub.body for file, sub in compiler.subflows.items()},
+        subflow_defaults={file: sub.defaults for file, sub in compiler.subflows.items()},
         values={name: value for name, value in known.items() if value is not None},
         secrets=[p.name for p in unit.parameters.values() if p.secret],
         schedules=unit.schedules,
@@ -70,10 +73,10 @@ class _Compiler:
 
     def unit(self, source: FlowText, values: Mapping[str, str] | None, depth: int) -> Unit:
         report = Reporter(source.file, normalise(source.text), self.found)
-        _check_text(report)
+        check_text(report)
         form = find_form(report)
         declared = declared_parameters(report, form)
-        tree = parse(report, form)
+        tree = parse(report, form, depth)
         loops = find_loops(tree.body, report)
         bindings = Bindings(tree.body, loops, report)
         templates = Templates(report, form.indent, declared, values or (), bindings.places)
@@ -87,6 +90,7 @@ class _Compiler:
                 report,
                 templates,
                 bindings,
+                Needs(bindings, report),
                 loops,
                 agents,
                 self._number,
@@ -97,11 +101,9 @@ class _Compiler:
         )
         body = lowering.body(tree.body)
         self._calling.pop()
-        if lowering.steps > STEPS_PER_RUN:
-            raise too_many_steps(report, form.start)
         if not (body.items or report.errors or (tree.definitions and self._library is None)):
             report.error(form.start, "the flow has no steps", 'A step looks like agent:"prompt".')
-        schedules = [cron for text in tree.schedules if (cron := _cron(text, report))]
+        schedules = [when for text in tree.schedules if (when := _schedule(text, report))]
         return Unit(
             source.file,
             body,
@@ -135,21 +137,9 @@ class _Compiler:
         return self.subflows[source.file]
 
 
-def _check_text(report: Reporter) -> None:
-    text = report.text
-    if len(text) > FLOW_BYTES:
-        raise report.fatal(0, f"the flow is past the limit of {FLOW_BYTES // MB} MB", "Split it.")
-    if (at := text.find("\0")) >= 0:
-        raise report.fatal(at, "the flow holds a NUL byte", "Save it as UTF-8 text.")
+def _schedule(text: Text, report: Reporter) -> str | None:
     try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise report.fatal(error.start, "the flow is not UTF-8", "Save it as UTF-8 text.") from None
-
-
-def _cron(text: Text, report: Reporter) -> str | None:
-    try:
-        return to_cron(text.raw)
+        return read_schedule(text.raw)
     except ValueError as error:
         hint = 'Write a cron line such as "0 9 * * *", or "every 6h".'
         report.error(text.at, f"this schedule cannot be used: {error}", hint, len(text.raw))

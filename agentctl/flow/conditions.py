@@ -50,6 +50,8 @@ class Surroundings:
     """The variables that checkpoints bind."""
     after_checkpoint: bool
     loop: int | None
+    is_whole: bool
+    """False for a fragment, whose steps and variables may stand elsewhere."""
 
 
 def atoms(condition: Condition) -> list[Condition]:
@@ -178,6 +180,15 @@ class ConditionReader:
 
     def _warn_if_meant_exactly(self, text: Text, words: str) -> None:
         """A slip in a variable's name would otherwise turn into a question for a model."""
+        if words.lower() in ("approved", "rejected") and not _IS_QUOTED.match(text.raw):
+            if self._around.is_whole:
+                self._report.warning(
+                    text.at,
+                    f"no checkpoint stops right before this guard, so a model will judge {words!r}",
+                    'Put @name:"question" before it, or put the word in quotes.',
+                    len(text.raw),
+                )
+            return
         found = _REFERENCE.match(words)
         if not found or found["var"] in self._around.variables or _IS_QUOTED.match(text.raw):
             return

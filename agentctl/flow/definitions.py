@@ -6,7 +6,7 @@ from typing import Protocol
 
 from agentctl.core.agent import NAMESPACE, AgentSpec
 from agentctl.core.errors import InvalidInput
-from agentctl.core.limits import NESTING_LEVELS
+from agentctl.core.limits import MB
 from agentctl.core.text import did_you_mean, nearest
 from agentctl.flow import syntax
 from agentctl.flow.diagnostics import Problem, Reporter
@@ -18,6 +18,8 @@ from agentctl.flow.templates import Templates
 _SECTIONS = {"focus": "Focus on", "constraints": "Constraints", "output_format": "Output format"}
 _OLDER_NAMES = {"role": "description", "instructions": "prompt"}
 _FIELDS = ("base", "prompt", "model", "tools", "description", *_SECTIONS)
+_MOST_BASES = 20
+_MOST_INHERITED = 50 * MB
 _TOOL = re.compile(r"(?:[^,(]|\([^)]*\)?)+")
 _FIRST_SENTENCE = re.compile(r"(?s).{1,160}?(?:(?<=[.!?])\s|\n|$)|.{1,160}")
 
@@ -61,6 +63,7 @@ class Agents:
         self._defined: dict[str, AgentSpec] = {}
         self._models: set[str] = set()
         self._building: list[str] = []
+        self._inherited = 0
         self._resolved: dict[str, AgentSpec] = {}
         for definition in tree.definitions:
             if self._sources.setdefault(definition.name, definition) is not definition:
@@ -103,9 +106,12 @@ class Agents:
     def _own(self, name: str) -> AgentSpec:
         if name not in self._defined:
             source = self._sources[name]
-            if name in self._building or len(self._building) > NESTING_LEVELS:
+            if name in self._building:
                 self._report.error(source.at, f"${name} is its own base", "Break the circle.")
                 return stand_in(name)
+            if len(self._building) > _MOST_BASES:
+                message = f"${name} ends a chain of bases past the limit of {_MOST_BASES}"
+                raise self._report.fatal(source.at, message, "Define each base before its use.")
             self._building.append(name)
             try:
                 self._defined[name] = self._or_promoted(self._build(source), source.at)
@@ -139,6 +145,10 @@ class Agents:
         fields = self._fields(source)
         text = {name: self._text(field) for name, field in fields.items() if name != "tools"}
         base = self.resolve(text["base"], fields["base"].value.at) if text.get("base") else None
+        self._inherited += len(base.prompt) if base else 0
+        if self._inherited > _MOST_INHERITED:
+            message = f"written out, the bases are past the limit of {_MOST_INHERITED // MB} MB"
+            raise self._report.fatal(source.at, message, "Define fewer agents on this base.")
         own = [text.get("prompt") or (None if base else text.get("description"))]
         for name, title in _SECTIONS.items():
             if text.get(name):
@@ -149,17 +159,14 @@ class Agents:
                 source.at, f"${source.name} has no prompt", 'Add prompt: "..." or a base.'
             )
         summary = _FIRST_SENTENCE.match(own_prompt or (base.description if base else ""))
+        inherited_tools = base.tools if base else None
         return AgentSpec(
             id=NAMESPACE + source.name,
             name=source.name,
             kind="temp",
             description=text.get("description") or (summary[0].strip() if summary else source.name),
             prompt="\n\n".join(filter(None, (base.prompt.strip() if base else "", own_prompt))),
-            tools=self._tools(fields["tools"])
-            if "tools" in fields
-            else base.tools
-            if base
-            else None,
+            tools=self._tools(fields["tools"]) if "tools" in fields else inherited_tools,
             disallowed_tools=base.disallowed_tools if base else (),
             model=text.get("model") or (base.model if base else None),
         )

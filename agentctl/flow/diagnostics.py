@@ -60,6 +60,7 @@ class Reporter:
         self.errors = 0
         self._warnings = 0
         self._seen: set[tuple[int, str]] = set()
+        self._lines: dict[int, str] = {}
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -97,8 +98,11 @@ class Reporter:
         self._seen.add((at, message))
         line = self.line(at)
         start = self._line_starts[line - 1]
-        end = self.text.find("\n", start)
-        source = self.text[start : None if end < 0 else end]
+        # One copy for all of a line's problems: a generated flow may be one line of 5 MB.
+        if line not in self._lines:
+            end = self.text.find("\n", start)
+            self._lines[line] = self.text[start : None if end < 0 else end]
+        source = self._lines[line]
         self.found.append(
             Diagnostic(self.file, line, at - start + 1, severity, message, hint, source, length)
         )

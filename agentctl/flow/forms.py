@@ -34,6 +34,11 @@ class Form:
     header: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Where each top-level key of the frontmatter stands, value included."""
 
+    @property
+    def is_plain(self) -> bool:
+        """The whole file is the flow, so no prose is expected after it."""
+        return self.start == 0
+
 
 def normalise(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,6 @@
 """A Plan as boxes and arrows, in Mermaid or Graphviz."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from agentctl.flow import plan
@@ -15,11 +15,16 @@ Loose = list[tuple[str, str]]
 class Graph:
     boxes: dict[str, tuple[str, Shape]]
     arrows: list[tuple[str, str, str]]
+    _senders: dict[plan.Signal, Loose] = field(default_factory=dict)
 
     @classmethod
     def of(cls, flow: plan.Plan) -> "Graph":
         graph = cls({"start": ("start", "end")}, [])
         graph._box("finish", "end", "end", graph._add(flow.body, [("start", "")]))
+        for node in plan.walk(flow.body):
+            for signal in node.waits:
+                tails = graph._senders[signal]
+                graph.arrows += [(tail, f"n{node.id}", signal.var) for tail, _ in tails]
         return graph
 
     def data(self) -> dict[str, list[dict[str, str]]]:
@@ -54,6 +59,11 @@ class Graph:
         return [(name, "")]
 
     def _add(self, node: plan.Node, loose: Loose) -> Loose:
+        ends = self._draw(node, loose)
+        self._senders.update(dict.fromkeys(node.publishes, ends))
+        return ends
+
+    def _draw(self, node: plan.Node, loose: Loose) -> Loose:
         name = f"n{node.id}"
         match node:
             case plan.Sequence():
@@ -61,6 +71,9 @@ class Graph:
                     loose = self._add(item, loose)
                 return loose
             case plan.Parallel():
+                if len(loose) > 1:
+                    # Or every lane before would need an arrow to every lane here.
+                    loose = self._box(f"fork{node.id}", "at once", "end", loose)
                 return [end for lane in node.lanes for end in self._add(lane, loose)]
             case plan.Jump():
                 self.arrows += [

@@ -13,7 +13,7 @@ from agentctl.flow.host import Confirmation, Halted, Host, Question
 from agentctl.flow.lane import Lane, Unreadable
 from agentctl.flow.results import Result, as_text, parse_json
 
-_FALSE = {"", "false", "no", "none", "null", "0", "[]", "{}"}
+_FALSE = {"", "false", "no", "none", "null", "0"}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -49,13 +49,14 @@ class Guards:
     async def _all_hold(
         self, guards: list[plan.Guard], decision: _Decision, otherwise: bool
     ) -> bool:
+        holds = True
         for guard in guards:
-            holds = await self._holds(guard.condition, decision) if guard.condition else otherwise
+            if holds:
+                condition = guard.condition
+                holds = await self._holds(condition, decision) if condition else otherwise
             if guard.var:
                 decision.lane.variables[guard.var] = Result.of_text(guard.var, as_text(holds))
-            if not holds:
-                return False
-        return True
+        return holds
 
     async def _holds(self, condition: plan.Condition, decision: _Decision) -> bool:
         lane = decision.lane
@@ -69,24 +70,27 @@ class Guards:
                         return settles
                 return not settles
             case plan.Passed():
-                return await self._outcome_is(condition, _tested_by(condition, lane))
+                return await self._outcome_is(condition, lane)
             case plan.Approved():
                 return lane.answer == ("approve" if condition.wanted else "reject")
             case plan.Judged():
                 return await self._judge_words(condition, decision)
             case plan.Truthy():
-                return _plain(_operand(condition.value, decision)).rstrip(".") not in _FALSE
+                return _is_true(_operand(condition.value, decision))
             case plan.Compare():
                 return _compare(condition, decision)
 
-    async def _outcome_is(self, test: plan.Passed, results: Sequence[Result]) -> bool:
-        leaves = [leaf for result in results for leaf in result.leaves()]
+    async def _outcome_is(self, test: plan.Passed, lane: Lane) -> bool:
+        leaves = [leaf for result in _tested_by(test, lane) for leaf in result.leaves()]
         if not leaves:
             return False
         settles = test.quantity == "any"
         # What is already known comes first: it may spare the call for a verdict.
         for leaf in sorted(leaves, key=_needs_verdict):
-            if (await self._passed(leaf) is test.wanted) == settles:
+            passed = await self._passed(leaf)
+            if passed is False:
+                lane.failures.judged.add(leaf)
+            if (passed is test.wanted) == settles:
                 return settles
         return not settles
 
@@ -175,13 +179,11 @@ class Guards:
         return question.options.index(reply.text)
 
 
-def failures_seen(
-    guards: Sequence[plan.Guard], lane: Lane, but: Sequence[str] = ()
-) -> list[Result]:
-    """The failed results whose outcome these guards test, except those of the variables `but`."""
+def results_tested(guards: Sequence[plan.Guard], lane: Lane) -> list[Result]:
+    """The results whose outcome these guards test."""
     tests = (atom for guard in guards if guard.condition for atom in atoms(guard.condition))
-    seen = (r for test in tests if isinstance(test, plan.Passed) for r in _tested_by(test, lane))
-    return [result for result in dict.fromkeys(seen) if result.failed and result.var not in but]
+    by_name = {test.var: test for test in tests if isinstance(test, plan.Passed)}
+    return [result for test in by_name.values() for result in _tested_by(test, lane)]
 
 
 def _tested_by(test: plan.Passed, lane: Lane) -> Sequence[Result]:
@@ -209,8 +211,13 @@ def _readable(template: plan.Template, decision: _Decision, absent: str | None) 
 
 def _operand(operand: plan.Operand, decision: _Decision) -> str:
     if isinstance(operand, plan.Attempts):
-        return str(decision.lane.passes.get(operand.loop, 0))
+        return str(decision.lane.pass_of(operand.loop))
     return _readable(operand, decision, "")
+
+
+def _is_true(text: str) -> bool:
+    word = _plain(text)
+    return word.removesuffix(".") not in _FALSE and parse_json(text) not in ([], {})
 
 
 def _plain(text: str) -> str:

@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from agentctl.core.events import Decided, Outcome, Reply, RunStatus
+from agentctl.core.events import Decided, Outcome, RunStatus
 from agentctl.core.limits import STEPS_PER_RUN
-from agentctl.flow import plan, steps
-from agentctl.flow.guards import Guards, failures_seen
-from agentctl.flow.host import Halted, Host, Paused, Stop
-from agentctl.flow.lane import Handover, Lane, Unreadable
+from agentctl.flow import checkpoints, plan, steps
+from agentctl.flow.failures import Failed
+from agentctl.flow.guards import Guards, results_tested
+from agentctl.flow.host import Halted, Host, Paused
+from agentctl.flow.lane import Handover, Lane
 from agentctl.flow.results import Result, as_text, elements
 
 # Elements of one `each` that are under way at once; the Host limits how many really run.
@@ -27,19 +28,26 @@ class Ending:
     redo: tuple[str, ...] = ()
 
 
-class _Failed(Exception):
-    """Steps failed. It rises to the nearest node that a guard tests, or ends the run."""
-
-    def __init__(self, results: Iterable[Result]) -> None:
-        self.results = list(dict.fromkeys(results))
-
-
 class _Jump(Exception):
     def __init__(self, target: int) -> None:
         self.target = target
 
 
-_LANE_ENDS = (_Failed, Paused, Halted)
+class _StepLimit:
+    """Counts steps as they start, and those of an `each` as soon as its list is known."""
+
+    def __init__(self) -> None:
+        self._started = 0
+        self._foreseen = 0
+        self._lanes = 0
+
+    def count(self, *, started: int = 0, foreseen: int = 0, lanes: int = 0) -> None:
+        self._started += started
+        self._foreseen += foreseen
+        # Elements that run no step are bounded too, with room for the lists around them.
+        self._lanes += lanes
+        if max(self._started, self._foreseen, self._lanes // 2) > STEPS_PER_RUN:
+            raise Halted(f"the run is past the limit of {STEPS_PER_RUN:,} steps")
 
 
 class Interpreter:
@@ -49,19 +57,19 @@ class Interpreter:
         self._host = host
         self._guards = Guards(host, flow.context_characters)
         self._lane = Lane(flow.file, {**flow.values, **values})
-        self._steps = 0
-        self._elements = 0
+        self._limit = _StepLimit()
 
     async def run(self) -> Ending:
         try:
             await self._run(self._plan.body, self._lane)
-            _raise_for_untaken(self._lane)
+            self._lane.failures.raise_for_untaken(self._lane.trail)
         except Paused:
             return self.ending("paused")
         except Halted as halt:
             return self.ending("failed", str(halt), halt.redo)
-        except _Failed as failure:
-            failed = [leaf for result in failure.results for leaf in result.leaves() if leaf.failed]
+        except Failed as failure:
+            leaves = dict.fromkeys(leaf for result in failure.results for leaf in result.leaves())
+            failed = [leaf for leaf in leaves if leaf.failed]
             redo = [k for r in failed for k in (r.key, f"{r.key}+repair", *r.verdict_keys)]
             return self.ending("failed", "\n".join(map(_describe_failure, failed)), redo)
         return self.ending("completed")
@@ -78,7 +86,7 @@ class Interpreter:
     async def _run(self, node: plan.Node, lane: Lane, entry: int | None = None) -> None:
         """`entry` is the step inside `node` at which to begin, after a jump."""
         for signal in node.waits:
-            await _receive(signal, lane)
+            await lane.receive(signal)
         was_guarded = lane.guarded
         lane.guarded |= node.guarded
         try:
@@ -90,28 +98,24 @@ class Interpreter:
                 await self._checkpoint(node, lane, jumped_to=entry is not None)
             else:
                 await self._whole(node, lane)
-        except _Failed as failure:
+        except Failed as failure:
             lane.subject = tuple(dict.fromkeys((*lane.subject, *failure.results)))
             if not node.guarded:
                 raise
+            lane.pass_over(plan.children(node))
         finally:
             lane.guarded = was_guarded
             if node.var and isinstance(node, plan.Sequence | plan.Choice):
-                lane.variables[node.var] = _composite(
-                    node, node.var, _joined(lane.subject), lane.subject
-                )
-        for signal in node.publishes:
-            lane.handovers[signal].send(lane.variables.get(signal.var))
+                text = _joined(lane.subject)
+                lane.variables[node.var] = _composite(node, node.var, text, lane.subject)
+        lane.send(node.publishes)
 
     async def _whole(self, node: plan.Node, lane: Lane) -> None:
         """Run a node that a jump cannot enter in the middle."""
         match node:
-            case plan.CallAgent():
-                self._count_step()
-                _record(await steps.call_agent(node, self._plan, lane, self._host), lane)
-            case plan.RunCommand():
-                self._count_step()
-                _record(await steps.run_command(node, lane, self._host), lane)
+            case plan.CallAgent() | plan.RunCommand():
+                if (result := await self._step(node, lane)).outcome.status == "failed":
+                    raise Failed([result])
             case plan.Parallel():
                 await self._parallel(node, lane)
             case plan.Each():
@@ -120,21 +124,29 @@ class Interpreter:
                 await self._subflow(node, lane)
             case plan.Test():
                 await self._guards.test(node, lane.next_key(node), lane)
-                _take(failures_seen([node.guard], lane))
+                lane.failures.take(results_tested([node.guard], lane))
             case plan.Jump():
-                self._count_step()
-                _loop(node, lane)
+                self._limit.count(started=1)
+                lane.count_pass(node)
+                raise _Jump(node.target)
 
-    def _count_step(self) -> None:
-        self._steps += 1
-        if self._steps > STEPS_PER_RUN:
-            raise _too_many_steps()
+    async def _step(self, node: plan.CallAgent | plan.RunCommand, lane: Lane) -> Result:
+        self._limit.count(started=1)
+        if isinstance(node, plan.CallAgent):
+            result = await steps.call_agent(node, self._plan, lane, self._host)
+        else:
+            result = await steps.run_command(node, lane, self._host)
+        lane.trail.append(result)
+        lane.bind(result)
+        return result
 
     async def _sequence(self, node: plan.Sequence, lane: Lane, entry: int | None) -> None:
         index = 0
-        while index < len(node.items) or entry is not None:
+        while index < len(node.items):
             if entry is not None:
-                index = bisect_right(node.items, entry, key=lambda item: item.id) - 1
+                target = bisect_right(node.items, entry, key=lambda item: item.id) - 1
+                lane.pass_over(node.items[index:target] if lane.handovers else ())
+                index = target
             try:
                 await self._run(node.items[index], lane, entry)
                 index, entry = index + 1, None
@@ -151,12 +163,13 @@ class Interpreter:
         key = lane.next_key(node)
         taken = await self._guards.choose(node, key, lane)
         self._host.note(Decided(key, tuple(taken)))
-        guards = [guard for branch in node.branches for guard in branch.guards]
+        tested = results_tested(node.guards, lane)
         if taken:
-            _take(failures_seen(guards, lane))
+            lane.failures.take(tested)
         else:
-            lane.refused += failures_seen(guards, lane, but=node.defers)
-            _raise_for_refused(lane)
+            deferred = set(node.defers)
+            lane.failures.refused += (result for result in tested if result.var not in deferred)
+            lane.failures.raise_for_refused()
         subject, answer = lane.subject, lane.answer
         for index in taken:
             lane.subject, lane.answer = subject, answer
@@ -166,144 +179,106 @@ class Interpreter:
         if not jumped_to:
             lane.passes[node.id] = 1
         while node.stops:
-            key = lane.next_key(node)
-            try:
-                question = lane.render(node.question or [])
-            except Unreadable as error:
-                raise _unreadable(node, error) from None
-            recent = [result for batch in lane.history for result in batch]
-            reply = await self._host.ask(
-                Stop(
-                    key=key,
-                    node=node,
-                    file=lane.file,
-                    question=question,
-                    recent=recent,
-                    variables=lane.variables,
-                )
-            )
-            if not await self._steer(reply, lane):
-                _answer(node, key, reply, lane)
+            self._limit.count(started=1)
+            stop = checkpoints.stop_at(node, lane)
+            reply = await self._host.ask(stop)
+            if reply.action == "jump" and reply.step:
+                raise _Jump(reply.step)
+            if reply.action == "edit" and reply.variable:
+                checkpoints.edit(reply.variable, reply.text or "", lane)
+            elif reply.action == "repeat" and reply.step:
+                await self._repeat(reply.step, lane)
+            else:
+                checkpoints.answer(stop, reply, lane)
                 return
 
-    async def _steer(self, reply: Reply, lane: Lane) -> bool:
-        """Carry out a reply after which the checkpoint asks again; False for any other."""
-        if reply.action == "jump" and reply.step:
-            raise _Jump(reply.step)
-        if reply.action == "edit" and reply.variable:
-            edited = Result.of_text(reply.variable, reply.text or "")
-            old = lane.variables.get(reply.variable)
-            lane.variables[reply.variable] = edited
-            lane.subject = tuple(edited if result is old else result for result in lane.subject)
-            lane.history = tuple(
-                [edited if r is old else r for r in batch] for batch in lane.history
-            )
-            _take([old] if old else [])
-        elif reply.action == "repeat":
-            body = self._plan.subflows.get(lane.file, self._plan.body)
-            _take([result for result in lane.subject if result.step == reply.step])
-            await self._run(plan.find_step(body, reply.step or 0), lane)
-        return reply.action in ("edit", "repeat")
+    async def _repeat(self, number: int, lane: Lane) -> None:
+        """The new result takes the old one's place; the next guard's subject stays what it was."""
+        node = plan.find_step(self._plan.subflows.get(lane.file, self._plan.body), number)
+        subject, was_guarded = lane.subject, lane.guarded
+        replaced = [result for result in subject if result.step == number]
+        lane.guarded |= node.guarded
+        result = await self._step(node, lane)
+        lane.guarded = was_guarded
+        if result.outcome.status == "failed" and not node.guarded:
+            raise Failed([result])
+        lane.failures.take(replaced)
+        lane.subject = tuple(result if old in replaced else old for old in subject)
 
     async def _parallel(self, node: plan.Parallel, lane: Lane) -> None:
-        handovers = {**lane.handovers, **{signal: Handover() for signal in node.signals}}
-        forks = [lane.fork(inner.id) for inner in node.lanes]
+        handovers = lane.handovers.new_child({signal: Handover() for signal in node.signals})
+        forks = [lane.fork(inner) for inner in node.lanes]
         senders: list[list[plan.Signal]] = [[] for _ in forks]
         for signal in node.signals:
             senders[signal.lane].append(signal)
 
-        async def run_lane(
-            inner: plan.Node, fork: Lane, sends: list[plan.Signal]
-        ) -> Exception | None:
+        async def run(inner: plan.Node, fork: Lane, sends: list[plan.Signal]) -> Exception | None:
             fork.handovers = handovers
             error = await self._to_its_end(inner, fork)
-            for signal in sends:
-                handovers[signal].send(fork.variables.get(signal.var), error)
+            fork.send(sends, error)
             return error
 
         try:
-            errors = await asyncio.gather(*map(run_lane, node.lanes, forks, senders))
+            errors = await asyncio.gather(*map(run, node.lanes, forks, senders))
         finally:
-            for fork in forks:
-                lane.variables.update(fork.variables.maps[0])
-                lane.trail += fork.trail
-                lane.refused += fork.refused
-            lane.remember([result for fork in forks for result in fork.remembered])
-            ended = (r for fork in forks if fork.subject is not lane.subject for r in fork.subject)
-            lane.subject = tuple(dict.fromkeys(ended)) or lane.subject
+            lane.join(forks)
         _raise_first(errors, lane)
-        _raise_for_refused(lane)
+        lane.failures.raise_for_refused()
 
     async def _each(self, node: plan.Each, lane: Lane) -> None:
         key = lane.next_key(node)
-        try:
-            items = elements(lane.render(node.items, ""))
-        except Unreadable as error:
-            raise _unreadable(node, error) from None
-        self._elements += len(items) * _certain_steps(node.body)
-        if self._elements > STEPS_PER_RUN:
-            raise _too_many_steps()
-        ends: list[tuple[Sequence[Result], list[Result], Exception | None]]
-        ends = [((), [], None)] * len(items)
+        items = elements(lane.render_or_halt(node.items, node, absent=""))
+        self._limit.count(
+            foreseen=len(items) and len(items) * self._certain_steps(node.body), lanes=len(items)
+        )
+        forks: list[Lane] = []
+        errors: list[Exception | None] = [None] * len(items)
         waiting = iter(enumerate(items))
 
         async def work() -> None:
             for index, item in waiting:
-                fork = lane.fork(node.id + 1, f"{key}.{index + 1}/")
+                forks.append(fork := lane.fork(node.body, f"{key}.{index + 1}/"))
                 fork.variables[node.item] = element = Result.of_text(node.item, item)
                 fork.remember([element])
-                ends[index] = ((), fork.trail, None)
-                error = await self._to_its_end(node.body, fork)
-                ends[index] = (
-                    () if fork.subject is lane.subject else fork.subject,
-                    fork.trail,
-                    error,
-                )
+                errors[index] = await self._to_its_end(node.body, fork)
 
         try:
             await asyncio.gather(*(work() for _ in range(min(len(items), _OPEN_ELEMENTS))))
         finally:
-            lane.trail += [result for _, trail, _ in ends for result in trail]
-        outputs = as_text([_joined(subject) for subject, _, _ in ends])
-        parts = [result for subject, _, _ in ends for result in subject]
-        _conclude(_composite(node, "each", outputs, parts), [error for _, _, error in ends], lane)
+            for fork in forks:
+                lane.absorb(fork)
+        ends = [() if fork.subject is lane.subject else fork.subject for fork in forks]
+        parts = [result for subject in ends for result in subject]
+        _conclude(_composite(node, "each", as_text([*map(_joined, ends)]), parts), errors, lane)
+        lane.failures.raise_for_refused()
+
+    def _certain_steps(self, node: plan.Node) -> int:
+        """How many steps `node` runs at the least. An inner `each` counts its own."""
+        if isinstance(node, plan.SubFlow):
+            return self._certain_steps(self._plan.subflows[node.file])
+        if isinstance(node, plan.Sequence | plan.Parallel):
+            return sum(map(self._certain_steps, plan.children(node)))
+        return int(isinstance(node, plan.CallAgent | plan.RunCommand))
 
     async def _subflow(self, node: plan.SubFlow, lane: Lane) -> None:
         key = lane.next_key(node)
-        try:
-            values = {name: lane.render(value) for name, value in node.arguments.items()}
-        except Unreadable as error:
-            raise _unreadable(node, error) from None
-        values[plan.RUN_DIR] = lane.values.get(plan.RUN_DIR, "")
+        given = {name: lane.render_or_halt(value, node) for name, value in node.arguments.items()}
+        given[plan.RUN_DIR] = lane.values.get(plan.RUN_DIR, "")
+        values = self._plan.subflow_defaults.get(node.file, {}) | given
         inner = Lane(node.file, values, f"{key}/", guarded=lane.guarded)
         try:
             ended = await self._to_its_end(self._plan.subflows[node.file], inner)
         finally:
-            lane.trail += inner.trail
+            lane.absorb(inner)
         _conclude(_composite(node, node.file, _joined(inner.subject), inner.subject), [ended], lane)
 
     async def _to_its_end(self, node: plan.Node, lane: Lane) -> Exception | None:
         """Run a lane. What ends it early is returned, so that its siblings can finish."""
         try:
             await self._run(node, lane)
-        except _LANE_ENDS as error:
-            return error
+        except (Failed, Paused, Halted) as error:
+            return error.with_traceback(None)
         return None
-
-
-def _record(result: Result, lane: Lane) -> None:
-    lane.trail.append(result)
-    _bind(result, lane)
-    if result.outcome.status == "failed":
-        raise _Failed([result])
-
-
-def _bind(result: Result, lane: Lane) -> None:
-    lane.subject = (result,)
-    if result.outcome.status != "skipped":
-        lane.remember([result])
-        if result.var:
-            lane.variables[result.var] = result
 
 
 def _composite(node: plan.Node, label: str, text: str, parts: Sequence[Result]) -> Result:
@@ -312,83 +287,22 @@ def _composite(node: plan.Node, label: str, text: str, parts: Sequence[Result]) 
 
 
 def _conclude(result: Result, errors: Sequence[Exception | None], lane: Lane) -> None:
-    if all(error is None or isinstance(error, _Failed) for error in errors):
-        _bind(result, lane)
+    if all(error is None or isinstance(error, Failed) for error in errors):
+        lane.bind(result)
     try:
         _raise_first(errors, lane)
-    except _Failed as failure:
+    except Failed as failure:
         result.parts = tuple(dict.fromkeys((*result.parts, *failure.results)))
-        raise _Failed([result]) from None
+        raise Failed([result]) from None
 
 
 def _joined(results: Iterable[Result]) -> str:
     return "\n\n".join(result.text for result in results)
 
 
-async def _receive(signal: plan.Signal, lane: Lane) -> None:
-    handover = lane.handovers[signal]
-    await handover.ready.wait()
-    if handover.error:
-        raise handover.error
-    if handover.result:
-        lane.variables.maps[1][signal.var] = handover.result
-
-
-def _loop(node: plan.Jump, lane: Lane) -> None:
-    passes = lane.passes.get(node.target, 1)
-    if passes >= node.max_passes:
-        raise Halted(
-            f"the loop at @{node.name} has not ended after {passes} passes; "
-            f"allow more with @{node.name}(max=N)"
-        )
-    lane.passes[node.target] = passes + 1
-    raise _Jump(node.target)
-
-
-def _answer(node: plan.Checkpoint, key: str, reply: Reply, lane: Lane) -> None:
-    if reply.action == "abort":
-        raise Halted(f"nobody could answer @{node.name}, and its fallback is abort", [key])
-    if reply.action == "reject" and not node.tested:
-        raise Halted(f"rejected at @{node.name}", [key])
-    lane.answer = reply.action
-    if reply.action != "skip" and (node.var or reply.text):
-        approved = reply.action == "approve"
-        text = reply.text if reply.text is not None else "yes" if approved else "no"
-        outcome = Outcome("passed" if approved else "failed", text)
-        result = Result("", node.id, f"@{node.name}", outcome, node.var, taken=True)
-        lane.remember([result])
-        if node.var:
-            lane.variables[node.var] = result
-
-
-def _take(results: Iterable[Result]) -> None:
-    for result in results:
-        for leaf in result.leaves():
-            leaf.taken = True
-
-
-def _is_open(result: Result) -> bool:
-    return any(leaf.failed and not leaf.taken for leaf in result.leaves())
-
-
-def _raise_for_refused(lane: Lane) -> None:
-    """A failure from before the lane began may still be taken in a sibling, so it waits."""
-    own = [result for result in lane.refused if result.step >= lane.first_step and _is_open(result)]
-    lane.refused = [result for result in lane.refused if result.step < lane.first_step]
-    if own:
-        raise _Failed(own)
-
-
-def _raise_for_untaken(lane: Lane) -> None:
-    """The guard that was to test a failure may have stood in a branch that did not run."""
-    latest = {result.key.rpartition("/")[0] + f"/{result.step}": result for result in lane.trail}
-    if untaken := [result for result in latest.values() if _is_open(result)]:
-        raise _Failed(untaken)
-
-
 def _raise_first(errors: Sequence[Exception | None], lane: Lane) -> None:
     """Of the reasons why lanes ended early, raise the one that decides how the group ends."""
-    failed = [r for error in errors if isinstance(error, _Failed) for r in error.results]
+    failed = [r for error in errors if isinstance(error, Failed) for r in error.results]
     if halts := [error for error in errors if isinstance(error, Halted)]:
         message = "\n".join(dict.fromkeys(map(str, halts)))
         raise Halted(message, [key for halt in halts for key in halt.redo])
@@ -396,19 +310,7 @@ def _raise_first(errors: Sequence[Exception | None], lane: Lane) -> None:
     if paused and (lane.guarded or not failed):
         raise Paused
     if failed:
-        raise _Failed(failed)
-
-
-def _certain_steps(body: plan.Sequence) -> int:
-    return max(1, sum(isinstance(item, plan.CallAgent | plan.RunCommand) for item in body.items))
-
-
-def _too_many_steps() -> Halted:
-    return Halted(f"the run is past the limit of {STEPS_PER_RUN:,} steps")
-
-
-def _unreadable(node: plan.Node, error: Unreadable) -> Halted:
-    return Halted(f"line {node.line}: {error}", [error.source.key] if error.source else [])
+        raise Failed(failed)
 
 
 def _describe_failure(result: Result) -> str:

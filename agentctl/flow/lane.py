@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agentctl.core.limits import CONTEXT_STEPS
 from agentctl.flow import plan
+from agentctl.flow.failures import Failures
+from agentctl.flow.host import Halted
 from agentctl.flow.results import NoSuchField, Result
 
 NOT_RUN = "(not run)"
@@ -36,18 +38,18 @@ class Handover:
             self.ready.set()
 
 
-@dataclass
+@dataclass(slots=True)
 class Lane:
     file: str
     values: Mapping[str, str]
     prefix: str = ""
-    first_step: int = 0
     guarded: bool = False
     variables: ChainMap[str, Result] = field(default_factory=lambda: ChainMap({}, {}))
     """Its own, then those handed over by siblings, then those from before the lane began."""
     visits: Counter[int] = field(default_factory=Counter)
     passes: dict[int, int] = field(default_factory=dict)
-    handovers: Mapping[plan.Signal, Handover] = field(default_factory=dict)
+    """The pass that each of its own loops is in, by label."""
+    handovers: ChainMap[plan.Signal, Handover] = field(default_factory=ChainMap)
     subject: tuple[Result, ...] = ()
     answer: str | None = None
     """The action taken at the last checkpoint."""
@@ -57,26 +59,80 @@ class Lane:
     remembered: list[Result] = field(default_factory=list)
     trail: list[Result] = field(default_factory=list)
     """Every step that ran in this lane, in the flow's order."""
-    refused: list[Result] = field(default_factory=list)
-    """Failures that a guard saw and no branch took."""
+    failures: Failures = field(default_factory=Failures)
+    outer: Lane | None = None
 
-    def fork(self, first_step: int, prefix: str | None = None) -> Lane:
+    def fork(self, body: plan.Node, prefix: str | None = None) -> Lane:
+        """A lane for a parallel sibling, or with a `prefix` for an element of an `each`."""
         return Lane(
             self.file,
             self.values,
             self.prefix if prefix is None else prefix,
-            first_step,
             self.guarded,
-            ChainMap({}, {}, *self.variables.maps),
+            ChainMap({}, {}, *filter(None, self.variables.maps)),
             # Siblings count different steps; the elements of an `each` count the same ones.
             self.visits if prefix is None else Counter(),
-            dict(self.passes),
+            {},
             self.handovers,
             self.subject,
             self.answer,
             self.history,
             self.history_is_cut,
+            failures=Failures(self.failures, range(body.id, body.last + 1)),
+            outer=self,
         )
+
+    def absorb(self, inner: Lane) -> None:
+        self.trail += inner.trail
+        self.failures.absorb(inner.failures)
+
+    def join(self, siblings: Sequence[Lane]) -> None:
+        for sibling in siblings:
+            self.variables.update(sibling.variables.maps[0])
+            self.passes.update(sibling.passes)
+            self.absorb(sibling)
+        self.remember([result for sibling in siblings for result in sibling.remembered])
+        ended = (r for lane in siblings if lane.subject is not self.subject for r in lane.subject)
+        self.subject = tuple(dict.fromkeys(ended)) or self.subject
+
+    async def receive(self, signal: plan.Signal) -> None:
+        handover = self.handovers[signal]
+        await handover.ready.wait()
+        if handover.error:
+            raise handover.error
+        if handover.result:
+            self.variables.maps[1][signal.var] = handover.result
+
+    def send(self, signals: Iterable[plan.Signal], error: Exception | None = None) -> None:
+        for signal in signals:
+            self.handovers[signal].send(self.variables.get(signal.var), error)
+
+    def pass_over(self, nodes: Iterable[plan.Node]) -> None:
+        """These will not run, or not to their end, so no sibling must go on waiting for them."""
+        if self.handovers:
+            signals = (s for node in nodes for inner in plan.walk(node) for s in inner.publishes)
+            self.send(signal for signal in signals if signal in self.handovers)
+
+    def pass_of(self, label: int) -> int:
+        if label in self.passes or self.outer is None:
+            return self.passes.get(label, 1)
+        return self.outer.pass_of(label)
+
+    def count_pass(self, jump: plan.Jump) -> None:
+        passes = self.passes.get(jump.target, 1)
+        if passes >= jump.max_passes:
+            raise Halted(
+                f"the loop at @{jump.name} has not ended after {passes} passes; "
+                f"allow more with @{jump.name}(max=N)"
+            )
+        self.passes[jump.target] = passes + 1
+
+    def bind(self, result: Result) -> None:
+        self.subject = (result,)
+        if result.outcome.status != "skipped":
+            self.remember([result])
+            if result.var:
+                self.variables[result.var] = result
 
     def next_key(self, node: plan.Node) -> str:
         self.visits[node.id] += 1
@@ -97,6 +153,16 @@ class Lane:
 
     def render(self, template: plan.Template, absent: str | None = NOT_RUN) -> str:
         return "".join(self.value(part, absent) for part in template)
+
+    def render_or_halt(
+        self, template: plan.Template, reader: plan.Node, absent: str = NOT_RUN
+    ) -> str:
+        """For a node that has no outcome of its own to fail with."""
+        try:
+            return self.render(template, absent)
+        except Unreadable as error:
+            redo = [error.source.key] if error.source else []
+            raise Halted(f"line {reader.line}: {error}", redo) from None
 
     def value(self, part: plan.Part, absent: str | None) -> str:
         """`absent` stands for a variable whose step did not run; None makes that an error."""

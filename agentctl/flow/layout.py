@@ -6,7 +6,7 @@ import msgspec
 
 from agentctl.core.limits import NESTING_LEVELS
 from agentctl.flow.diagnostics import Reporter
-from agentctl.flow.scanner import too_deep
+from agentctl.flow.size import too_deep
 from agentctl.flow.syntax import Branch, Choice, Guard, Node, Sequence
 
 
@@ -77,12 +77,12 @@ class _Layout:
             return
         depth = None if follows_guard else self._alternative_to(item)
         branch = Branch([guard], Sequence(guard.at, []))
-        if depth is not None and guard.words not in self._open[depth].conditions:
+        if depth is not None and guard.words.lower() not in self._open[depth].conditions:
             previous = self._open[depth]
             self._warn_if_it_looks_nested(item, previous)
             self.close_from(depth)
             previous.choice.branches.append(branch)
-            previous.conditions.add(guard.words)
+            previous.conditions.add(guard.words.lower())
             self._open.append(_Open(item, previous.choice, branch, previous.conditions))
             return
         if depth is None:
@@ -93,7 +93,7 @@ class _Layout:
         self._take_line(item)
         choice = Choice(guard.at, [branch])
         self._body.items.append(choice)
-        self._open.append(_Open(item, choice, branch, {guard.words}))
+        self._open.append(_Open(item, choice, branch, {guard.words.lower()}))
         if len(self._open) > NESTING_LEVELS:
             raise too_deep(self._report, guard.at)
 

@@ -1,12 +1,19 @@
 """Tells jumps from checkpoints, and finds the loops that they make."""
 
+from bisect import bisect_right
+from collections import ChainMap
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from agentctl.core.text import nearest
 from agentctl.flow import syntax
 from agentctl.flow.diagnostics import Reporter
 
-# Where a node stands: for each fork around it, the fork's offset and which way the node lies.
-Trail = tuple[tuple[int, int], ...]
+# The parallel lanes around a node: each group's offset, and which of its lanes.
+Lanes = tuple[tuple[int, int], ...]
+Span = tuple[int, int]
+
+_MOST_COMPARED = 200
 
 
 @dataclass
@@ -18,66 +25,103 @@ class Loops:
     ends: dict[int, int] = field(default_factory=dict)
     """From each label that is jumped to, to its last jump."""
 
-    def around(self, at: int) -> list[int]:
-        """The labels of the loops that `at` stands in, innermost first."""
-        return sorted(
-            (label for label, end in self.ends.items() if label <= at <= end), reverse=True
-        )
+    def span(self, at: int) -> Span | None:
+        """The stretch around `at` that can run again; loops that overlap make one."""
+        index = bisect_right(self._spans, at, key=lambda span: span[0]) - 1
+        return self._spans[index] if index >= 0 and at <= self._spans[index][1] else None
 
     def current(self, at: int) -> int | None:
-        """The innermost loop around `at`, or else the one that ended last before it."""
-        earlier = (label for label in self.ends if label < at)
-        return next(iter(self.around(at)), None) or max(earlier, default=None)
+        """The label of the innermost loop around `at`, or else of the one that ended last."""
+        index = bisect_right(self._changes, at, key=lambda change: change[0]) - 1
+        return self._changes[index][1] if index >= 0 else None
+
+    @cached_property
+    def _spans(self) -> list[Span]:
+        spans: list[Span] = []
+        for start, end in sorted(self.ends.items()):
+            if spans and start <= spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
+        return spans
+
+    @cached_property
+    def _changes(self) -> list[tuple[int, int]]:
+        """Each place from which another loop is the current one, and its label."""
+        changes, entered = [], []
+        for at, label in sorted([*((a, a) for a in self.ends), *self.targets.items()]):
+            if at == label:
+                entered.append(label)
+            while entered and self.ends[entered[-1]] <= at:
+                entered.pop()
+            changes.append((at, entered[-1] if entered else label))
+        return changes
 
 
 def find_loops(body: syntax.Sequence, report: Reporter) -> Loops:
     finder = _Finder(report)
-    finder.visit(body, (), ())
+    finder.visit(body, (), in_branch=False)
     return finder.loops
 
 
 class _Finder:
     def __init__(self, report: Reporter) -> None:
         self._report = report
-        self._labels: dict[str, list[tuple[int, Trail, Trail]]] = {}
+        self._labels: ChainMap[str, tuple[int, Lanes]] = ChainMap()
+        self._names: set[str] = set()
         self.loops = Loops()
 
-    def visit(self, node: syntax.Node, lanes: Trail, branches: Trail) -> None:
+    def visit(self, node: syntax.Node, lanes: Lanes, in_branch: bool) -> None:
         if isinstance(node, syntax.Checkpoint):
-            self._checkpoint(node, lanes, branches)
-        for index, child in enumerate(syntax.children(node)):
-            if isinstance(child, syntax.Step):
-                continue
-            fork = ((node.at, index),)
-            if isinstance(node, syntax.Parallel | syntax.Each):
-                self.visit(child, lanes + fork, branches)
-            else:
-                self.visit(
-                    child, lanes, branches + fork if isinstance(node, syntax.Choice) else branches
-                )
-
-    def _checkpoint(self, node: syntax.Checkpoint, lanes: Trail, branches: Trail) -> None:
-        earlier = self._labels.setdefault(node.name, [])
-        for at, its_lanes, its_branches in reversed(earlier) if node.bare and branches else ():
+            self._checkpoint(node, lanes, in_branch)
+        elif isinstance(node, syntax.Sequence):
+            for item in node.items:
+                self.visit(item, lanes, in_branch)
+        elif children := syntax.children(node):
             # A label in another alternative, or in a sibling lane, is not earlier but beside.
-            if _diverge(branches, its_branches) or _diverge(lanes, its_lanes):
-                continue
-            if its_lanes != lanes:
-                way = "out of" if lanes[: len(its_lanes)] == its_lanes else "into"
-                self._report.error(
-                    node.at,
-                    f"this jump to @{node.name} on line {self._report.line(at)} leads {way} "
-                    "a parallel lane",
-                    "Keep the label and its jump in one lane, or both outside the group.",
-                    len(node.name) + 1,
-                )
-                return
+            is_choice, outer = isinstance(node, syntax.Choice), self._labels
+            found: dict[str, tuple[int, Lanes]] = {}
+            for index, child in enumerate(children):
+                self._labels = outer.new_child()
+                inner = lanes if is_choice else (*lanes, (node.at, index))
+                self.visit(child, inner, in_branch or is_choice)
+                found.update(self._labels.maps[0])
+            outer.update(found)
+            self._labels = outer
+
+    def _checkpoint(self, node: syntax.Checkpoint, lanes: Lanes, in_branch: bool) -> None:
+        may_jump = in_branch and node.bare
+        if not (may_jump and node.name in self._labels):
+            if may_jump and node.name not in self._names:
+                self._warn_if_meant_to_jump(node)
+            self._labels[node.name] = (node.at, lanes)
+            self._names.add(node.name)
+            return
+        at, its_lanes = self._labels[node.name]
+        if its_lanes == lanes:
             self.loops.targets[node.at] = at
             self.loops.ends[at] = node.at
             return
-        earlier.append((node.at, lanes, branches))
+        way = "out of" if lanes[: len(its_lanes)] == its_lanes else "into"
+        self._report.error(
+            node.at,
+            f"this jump to @{node.name} on line {self._report.line(at)} leads {way} "
+            "a parallel lane",
+            "Keep the label and its jump in one lane, or both outside the group.",
+            len(node.name) + 1,
+        )
 
-
-def _diverge(one: Trail, other: Trail) -> bool:
-    """Whether two trails take different ways at the same fork."""
-    return any(a[0] == b[0] and a[1] != b[1] for a, b in zip(one, other, strict=False))
+    def _warn_if_meant_to_jump(self, node: syntax.Checkpoint) -> None:
+        names = self._names if len(self._names) <= _MOST_COMPARED else ()
+        # `@review1` and `@review2` are two checkpoints, not a slip.
+        stem = node.name.rstrip("0123456789")
+        near = [n for n in nearest(node.name, names, 1, 88) if n.rstrip("0123456789") != stem]
+        if near or node.name.startswith("retry"):
+            self._report.warning(
+                node.at,
+                f"there is no earlier @{node.name}, so this is a checkpoint and not a jump",
+                f"Did you mean @{near[0]}?"
+                if near
+                else f"To loop, put @{node.name} before the first step to repeat.",
+                len(node.name) + 1,
+            )

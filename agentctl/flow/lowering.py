@@ -1,51 +1,15 @@
 """One file's syntax tree to Plan nodes, checking names and variables on the way."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from agentctl.core.agent import AgentSpec
-from agentctl.core.limits import NESTING_LEVELS
+from agentctl.core.limits import NESTING_LEVELS, STEPS_PER_RUN
 from agentctl.core.text import did_you_mean
 from agentctl.flow import plan, shell, syntax
-from agentctl.flow.bindings import Bindings, Scope
-from agentctl.flow.conditions import ConditionReader, Surroundings, atoms, variables_read
-from agentctl.flow.definitions import Agents
-from agentctl.flow.diagnostics import Problem, Reporter
-from agentctl.flow.loops import Loops
+from agentctl.flow.bindings import Scope
 from agentctl.flow.options import AGENT_OPTIONS, CHECKPOINT_OPTIONS, COMMAND_OPTIONS, read_options
-from agentctl.flow.plan import Template, Variable
-from agentctl.flow.scanner import too_deep
+from agentctl.flow.size import too_deep, too_many_steps
+from agentctl.flow.subjects import Subjects
 from agentctl.flow.syntax import Text
-from agentctl.flow.templates import FlowParameter, Templates, unescape
-
-
-@dataclass
-class Unit:
-    """A compiled file."""
-
-    file: str
-    body: plan.Sequence
-    parameters: dict[str, FlowParameter]
-    declared: list[str]
-    schedules: list[str]
-    steps: int
-    """Sub-flows included."""
-    depth: int
-
-
-@dataclass
-class Context:
-    report: Reporter
-    templates: Templates
-    bindings: Bindings
-    loops: Loops
-    agents: Agents
-    number_agent: Callable[[AgentSpec], int]
-    load_subflow: Callable[[Text, int], Unit | None]
-    checks_names: bool
-    depth: int
-    """Of the step that calls this flow."""
+from agentctl.flow.templates import unescape
+from agentctl.flow.unit import Context, Unit
 
 
 class Lowering:
@@ -53,56 +17,42 @@ class Lowering:
         self._context = context
         self._report = context.report
         self._bindings = context.bindings
+        self._subjects = Subjects(context)
         self._count = 0
         self._depth = context.depth
-        self._subject: plan.Node | None = None
-        self._checkpoint: plan.Checkpoint | None = None
-        self._labels: dict[int, plan.Checkpoint] = {}
-        self._answers: set[str] = set()
-        self._binders: dict[str, list[plan.Node]] = defaultdict(list)
-        self._uses: list[tuple[Variable, tuple[plan.Node, ...] | None, bool]] = []
-        self._last_test: dict[str, plan.Choice] = {}
-        self._outcomes_tested: list[tuple[str, tuple[plan.Node, ...] | None]] = []
         self.steps = 0
         self.deepest = context.depth
 
     def body(self, source: syntax.Sequence) -> plan.Sequence:
         body = self._sequence(source)
-        self._bindings.check_waits()
-        self._apply_uses()
+        self._bindings.waits.check()
+        self._context.needs.apply()
         _mark_ending(body)
         return body
 
     def _node(self, source: syntax.Node) -> plan.Node:
         node: plan.Node
         match source:
-            case syntax.Step():
-                node = self._command(source) if source.agent == "Bash" else self._call(source)
             case syntax.Checkpoint():
                 return self._checkpoint_or_jump(source)
             case syntax.Test():
                 return self._test(source)
+            case syntax.Step():
+                node = self._command(source) if source.agent == "Bash" else self._call(source)
             case syntax.SubFlow():
                 node = self._subflow(source)
+            case syntax.Parallel():
+                node = self._parallel(source)
             case _:
                 node = self._nested(source)
         node.last = self._count
-        self._bind(node.var, node)
-        if any(not isinstance(item, plan.Checkpoint) for item in plan.children(node) or [node]):
-            self._subject = node
-        if not isinstance(node, plan.Sequence):
-            self._checkpoint = None
+        self._bindings.bind(node.var, node, source.at)
+        self._subjects.after_step(node)
         return node
 
-    def _nested(
-        self, source: syntax.Choice | syntax.Sequence | syntax.Parallel | syntax.Each
-    ) -> plan.Node:
-        if isinstance(source, syntax.Parallel):
-            return self._parallel(source)
+    def _nested(self, source: syntax.Choice | syntax.Sequence | syntax.Each) -> plan.Node:
         self._depth += 1
         self.deepest = max(self.deepest, self._depth)
-        if self._depth > NESTING_LEVELS:
-            raise too_deep(self._report, source.at)
         node: plan.Node
         match source:
             case syntax.Choice():
@@ -118,85 +68,40 @@ class Lowering:
         self._count += 1
         node.id = node.last = self._count
         node.line, node.var = self._report.line(at), var
+        if isinstance(node, plan.CallAgent | plan.RunCommand | plan.Checkpoint | plan.Jump):
+            self._add_steps(1, at)
 
-    def _bind(self, name: str | None, node: plan.Node) -> None:
-        if name:
-            self._bindings.bind(name, node)
-            self._binders[name].append(node)
-
-    def _template(self, text: Text, reader: plan.Node, *, listed: bool = False) -> Template:
-        placed = self._context.templates.read(text, shell=isinstance(reader, plan.RunCommand))
-        for variable, at in placed.reads:
-            self._read(variable, at, reader, listed=listed)
-        return placed.template
-
-    def _read(
-        self,
-        variable: Variable,
-        at: int,
-        reader: plan.Node,
-        *,
-        listed: bool = False,
-        quiet: bool = False,
-    ) -> None:
-        if self._context.checks_names:
-            self._bindings.read(variable, at, reader, quiet=quiet)
-        if (variable.path or listed) and not variable.own:
-            self._uses.append((variable, self._bindings.binders(variable.name), listed))
-
-    def _apply_uses(self) -> None:
-        """Tell each step what later steps need of it. A loop or a sibling may supply any binder."""
-        for variable, binders, listed in self._uses:
-            path = variable.path[:-1] if variable.path[-1:] == ("length",) else variable.path
-            for binder in self._all_binders(variable.name, binders):
-                if not isinstance(binder, plan.CallAgent):
-                    continue
-                if any(isinstance(part, str) for part in path):
-                    if path not in binder.fields:
-                        binder.fields.append(path)
-                elif path or listed:
-                    binder.listed = True
-        for name, binders in self._outcomes_tested:
-            for binder in self._all_binders(name, binders):
-                binder.guarded = True
-                if isinstance(binder, plan.Checkpoint):
-                    binder.tested = True
-
-    def _all_binders(self, name: str, known: tuple[plan.Node, ...] | None) -> list[plan.Node]:
-        return self._binders[name] if known is None or self._context.loops.ends else list(known)
+    def _add_steps(self, steps: int, at: int) -> None:
+        self.steps += steps
+        if self.steps > STEPS_PER_RUN:
+            raise too_many_steps(self._report, at)
 
     def _call(self, source: syntax.Step) -> plan.CallAgent:
-        if source.agent == "auto" and self._context.checks_names:
+        context, name = self._context, source.agent
+        if name == "auto" and context.checks_names:
             message = "`auto` needs search by meaning, which this release does not have"
             self._report.error(source.at, message, "Name an agent; `agentctl list` shows them.", 4)
-            source.agent = "general-purpose"
-        agent = self._context.agents.resolve(source.agent, source.at)
-        node = plan.CallAgent(
-            self._context.number_agent(agent),
-            source.agent,
-            [],
-            **read_options(source.options, AGENT_OPTIONS, self._report),
-        )
+            name = "general-purpose"
+        agent = context.agents.resolve(name, source.at)
+        options = read_options(source.options, AGENT_OPTIONS, self._report)
+        node = plan.CallAgent(context.number_agent(agent), source.agent, [], **options)
         self._number(node, source.at, source.var)
-        self._context.agents.check_model(node.model or agent.model, source.at)
-        self.steps += 1
+        context.agents.check_model(node.model or agent.model, source.at)
         if source.prompt:
-            node.prompt = self._template(source.prompt, node)
+            node.prompt = context.template(source.prompt, node)
         return node
 
     def _command(self, source: syntax.Step) -> plan.RunCommand:
-        node = plan.RunCommand(
-            [], "", **read_options(source.options, COMMAND_OPTIONS, self._report)
-        )
+        options = read_options(source.options, COMMAND_OPTIONS, self._report)
+        node = plan.RunCommand([], "", **options)
         self._number(node, source.at, source.var)
-        self.steps += 1
         if source.prompt:
-            node.command = self._template(source.prompt, node)
-        node.script = shell.script_for(node.command)
+            node.command = self._context.template(source.prompt, node)
+        node.script, node.numbers = shell.script_for(node.command)
         if shell.evaluates_values(node.command):
             self._report.warning(
                 source.at,
-                "this command hands a value to eval or another shell, which runs it as code",
+                "this command hands a value to eval or an interpreter, which runs it as code",
                 "Pass it as an argument: sh -c 'echo \\\"$1\\\"' sh {value}.",
                 len(source.agent),
             )
@@ -204,26 +109,23 @@ class Lowering:
 
     def _checkpoint_or_jump(self, source: syntax.Checkpoint) -> plan.Node:
         loops = self._context.loops
+        options = read_options(source.options, CHECKPOINT_OPTIONS, self._report)
         if source.at in loops.targets:
-            label = self._labels[loops.targets[source.at]]
-            jump = plan.Jump(source.name, label.id, label.max_passes)
+            label = self._subjects.labels[loops.targets[source.at]]
+            jump = plan.Jump(source.name, label.id, options.get("max_passes", label.max_passes))
             self._number(jump, source.at, None)
             return jump
-        options = read_options(source.options, CHECKPOINT_OPTIONS, self._report)
         node = plan.Checkpoint(source.name, **options)
         self._number(node, source.at, source.var)
-        self._labels[source.at] = node
         if source.question:
-            node.question = self._template(source.question, node)
+            node.question = self._context.template(source.question, node)
         if source.at in loops.ends:
             node.stops = bool(source.question or source.var)
         elif "max_passes" in options:
             message = f"nothing jumps back to @{source.name}, so max has no effect"
             self._report.warning(source.at, message, f"Add a branch: (if failed)~> @{source.name}")
-        if source.var:
-            self._answers.add(source.var)
-        self._bind(source.var, node)
-        self._checkpoint = node if node.stops else None
+        self._bindings.bind(source.var, node, source.at)
+        self._subjects.after_checkpoint(node, source.at)
         return node
 
     def _subflow(self, source: syntax.SubFlow) -> plan.SubFlow:
@@ -231,15 +133,14 @@ class Lowering:
         self._number(node, source.at, source.var)
         for argument in source.arguments:
             if not argument.name or argument.name in node.arguments:
-                self._report.error(
-                    argument.at, "each argument needs a name of its own", 'Write KEY="value".'
-                )
+                message = "each argument needs a name of its own"
+                self._report.error(argument.at, message, 'Write KEY="value".')
             elif isinstance(argument.value, Text):
-                node.arguments[argument.name] = self._template(argument.value, node)
+                node.arguments[argument.name] = self._context.template(argument.value, node)
         unit = self._context.load_subflow(source.path, self._depth + 1)
         if unit is not None:
             node.file = unit.file
-            self.steps += unit.steps
+            self._add_steps(unit.steps, source.at)
             self.deepest = max(self.deepest, self._depth + 1 + unit.depth)
             if self.deepest > NESTING_LEVELS:
                 raise too_deep(self._report, source.at)
@@ -247,39 +148,40 @@ class Lowering:
         return node
 
     def _match_arguments(self, source: syntax.SubFlow, node: plan.SubFlow, unit: Unit) -> None:
-        known = [*unit.parameters, *unit.declared]
         for argument in source.arguments:
-            if argument.name and argument.name not in known:
-                hint = (
-                    did_you_mean(argument.name, known) or "Use it there, or declare it in `params`."
-                )
+            if argument.name and argument.name not in unit.accepted:
+                near = did_you_mean(argument.name, unit.accepted)
+                hint = near or "Use it there, or declare it in `params`."
                 message = f"{unit.file} has no parameter {argument.name}"
                 self._report.error(argument.at, message, hint, len(argument.name))
-        for name, parameter in unit.parameters.items():
-            if name not in node.arguments and parameter.default is None:
+        for name in unit.required:
+            if name not in node.arguments:
                 message = f"{unit.file} needs a value for {name}"
                 self._report.error(source.at, message, f'Add {name}="...".', len("flow"))
-            node.arguments.setdefault(name, [parameter.default or ""])
 
     def _sequence(self, source: syntax.Sequence) -> plan.Sequence:
-        first = self._count + 1
-        items = []
+        node = plan.Sequence([], id=self._count + 1, line=self._report.line(source.at))
         for item in source.items:
-            items.append(self._node(item))
-        line = self._report.line(source.at)
-        return plan.Sequence(items, id=first, last=self._count, line=line, var=source.var)
+            if node.items and isinstance(jump := node.items[-1], plan.Jump):
+                self._report.warning(
+                    item.at,
+                    f"this never runs: it follows the jump back to @{jump.name}",
+                    "Join an alternative to the jump with ~>, or indent the jump under its guard.",
+                )
+            node.items.append(self._node(item))
+        node.last, node.var = self._count, source.var
+        return node
 
     def _parallel(self, source: syntax.Parallel) -> plan.Parallel:
         node = plan.Parallel([], id=self._count + 1, line=self._report.line(source.at))
-        before = self._subject, self._checkpoint
+        behind = self._subjects.behind
         scopes = []
-        with self._bindings.fork(source) as fork:
+        with self._bindings.waits.fork(source, node) as fork:
             for fork.lane, lane in enumerate(source.lanes):
-                self._subject, self._checkpoint = before
+                self._subjects.behind = behind
                 with self._bindings.apart() as scope:
                     node.lanes.append(self._node(lane))
                 scopes.append(scope)
-        self._bindings.wire(fork, node)
         seen: set[str] = set()
         for lane, scope in zip(source.lanes, scopes, strict=True):
             for name in sorted(seen.intersection(scope)):
@@ -292,18 +194,20 @@ class Lowering:
     def _each(self, source: syntax.Each) -> plan.Each:
         node = plan.Each([], source.item, plan.Sequence([]))
         self._number(node, source.at, source.var)
-        node.items = self._list_or_subject(source.items, node, listed=True)
+        node.items = self._argument(source.items, node)
+        self._context.needs.elements(node, source.at)
         with self._bindings.apart():
-            self._bindings.bind(source.item, node)
+            self._bindings.bind(source.item, node, source.at)
             node.body = self._sequence(source.body)
         return node
 
-    def _list_or_subject(self, text: Text, node: plan.Node, *, listed: bool) -> Template:
-        if text.raw in self._bindings.places:
+    def _argument(self, text: Text, node: plan.Each | plan.Choice) -> plan.Template:
+        """What `each` or `route` works on. Outside quotes, it has to name something."""
+        is_quoted = self._report.text[text.at - 1] in "\"'"
+        if not is_quoted and text.raw.partition(".")[0] in self._bindings.places:
             text = Text(text.at - 1, f"{{{text.raw}}}")
-        template = self._template(text, node, listed=listed)
-        written = self._report.text[text.at - 1 : text.at] not in "\"'"
-        if self._context.checks_names and written and template == [text.raw]:
+        template = self._context.template(text, node)
+        if self._context.checks_names and not is_quoted and template == [text.raw]:
             hint = did_you_mean(text.raw.strip("{}"), self._bindings.places)
             self._report.error(text.at, f"no step binds {text.raw}", hint, len(text.raw))
         return template
@@ -311,28 +215,24 @@ class Lowering:
     def _test(self, source: syntax.Test) -> plan.Test:
         node = plan.Test(plan.Guard("", None))
         self._number(node, source.at, None)
-        node.guard = self._guard(syntax.Guard(source.at, source.condition, source.var), node)
-        node.var = source.var
-        self._bind(source.var, node)
+        guard = syntax.Guard(source.at, source.condition, source.var)
+        node.guard, node.var = self._subjects.guard(guard, node, source.at), source.var
+        self._bindings.bind(source.var, node, source.at)
         return node
 
     def _choice(self, source: syntax.Choice) -> plan.Choice:
         node = plan.Choice([])
         self._number(node, source.at, None)
         if source.route:
-            node.route = self._list_or_subject(source.route, node, listed=False)
-        guards = [
-            [self._guard(guard, node) for guard in branch.guards] for branch in source.branches
-        ]
-        for guard in (guard for row in guards for guard in row):
-            self._bind(guard.var, node)
-        before = self._subject, self._checkpoint
+            node.route = self._argument(source.route, node)
+        rows = [[self._guard(g, node, source.at) for g in b.guards] for b in source.branches]
+        behind = self._subjects.behind
         reaching: list[Scope] = []
-        for row, branch in zip(guards, source.branches, strict=True):
-            self._subject, self._checkpoint = before
-            with self._bindings.apart() as scope:
+        for guards, branch in zip(rows, source.branches, strict=True):
+            self._subjects.behind = behind
+            with self._bindings.apart() as scope, self._subjects.under(guards):
                 body = self._sequence(branch.body)
-            node.branches.append(plan.Branch(row, body))
+            node.branches.append(plan.Branch(guards, body))
             self._bindings.adopt_as_possible(scope)
             if not (body.items and isinstance(body.items[-1], plan.Jump)):
                 reaching.append(scope)
@@ -343,52 +243,10 @@ class Lowering:
         node.var = source.var
         return node
 
-    def _guard(self, source: syntax.Guard, node: plan.Choice | plan.Test) -> plan.Guard:
-        if source.condition is None:
-            return plan.Guard(source.words, None, source.var)
-        loop = self._context.loops.current(source.at) if "attempts" in source.words else None
-        label = self._labels.get(loop) if loop is not None else None
-        around = Surroundings(
-            self._bindings.places,
-            self._answers,
-            self._checkpoint is not None,
-            label.id if label else None,
-        )
-        reader = ConditionReader(self._report, self._context.templates, around)
-        routes = isinstance(node, plan.Choice) and node.route is not None
-        try:
-            condition = reader.words(source.condition) if routes else reader.read(source.condition)
-        except Problem as problem:
-            self._report.problem(problem)
-            return plan.Guard(source.words, None, source.var)
-        for variable in variables_read(condition):
-            self._read(variable, source.condition.at, node, quiet=True)
-        for atom in atoms(condition):
-            self._note_test(atom, source, node)
-        return plan.Guard(source.words, condition, source.var)
-
-    def _note_test(
-        self, atom: plan.Condition, source: syntax.Guard, node: plan.Choice | plan.Test
-    ) -> None:
-        match atom:
-            case plan.Approved() if self._checkpoint:
-                self._checkpoint.tested = True
-            case plan.Judged():
-                reach = self._bindings.reach
-                atom.variables = [name for name in atom.variables if reach(name, source.at, node)]
-            case plan.Passed(var=str(name)):
-                self._outcomes_tested.append((name, self._bindings.binders(name)))
-                earlier = self._last_test.pop(name, None)
-                binders = self._bindings.binders(name) or ()
-                if earlier and earlier is not node and all(b.id < earlier.id for b in binders):
-                    earlier.defers.append(name)
-                if isinstance(node, plan.Choice):
-                    self._last_test[name] = node
-            case plan.Passed() if self._subject:
-                self._subject.guarded = True
-            case plan.Passed() if self._context.checks_names:
-                message = "no step stands before this guard, so there is no outcome to test"
-                self._report.error(source.at, message, "Put the step that it tests before it.")
+    def _guard(self, source: syntax.Guard, node: plan.Choice, at: int) -> plan.Guard:
+        guard = self._subjects.guard(source, node, at)
+        self._bindings.bind(guard.var, node, source.at)
+        return guard
 
 
 def _mark_ending(node: plan.Node) -> None:

@@ -57,9 +57,12 @@ def read_options(
     values: dict[str, Any] = {}
     for field in fields:
         name = field.name or "model"
+        if not field.name and name not in known:
+            report.error(field.at, "this option needs a name", f"It takes {', '.join(known)}.")
+            continue
         if name not in known:
             hint = did_you_mean(name, known) or f"It takes {', '.join(known)}."
-            report.error(field.at, f"this step has no option {name!r}", hint, len(field.name) or 1)
+            report.error(field.at, f"this step has no option {name!r}", hint, len(name))
             continue
         attribute, read, valid = known[name]
         text = field.value.raw if isinstance(field.value, Text) else ""

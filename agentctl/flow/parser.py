@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from agentctl.core.limits import STEPS_PER_RUN
 from agentctl.flow import syntax
-from agentctl.flow.diagnostics import GiveUp, Problem, Reporter
+from agentctl.flow.declarations import read_declaration
+from agentctl.flow.diagnostics import Problem, Reporter
 from agentctl.flow.forms import Form
 from agentctl.flow.layout import Item, arrange
-from agentctl.flow.scanner import AGENT_NAME, NAME, STRING, Scanner
-from agentctl.flow.syntax import Field, Guard, Node, Text
+from agentctl.flow.scanner import AGENT_NAME, STRING, Scanner
+from agentctl.flow.size import check_depth, too_many_steps
+from agentctl.flow.syntax import Guard, Node, Text
 
 _GUARD_WORDS = r"\s*(?:if\b|else\s*\)|(?:all|any)\s+(?:success|passed|failed)\s*\))"
 _GUARD = re.compile(rf"\((?={_GUARD_WORDS})\s*(if\b)?\s*", re.IGNORECASE)
@@ -18,12 +20,18 @@ _OPTIONS = re.compile(rf"[ \t]*\((?!{_GUARD_WORDS})", re.IGNORECASE)
 _AGENT = re.compile(rf"\${AGENT_NAME}|{AGENT_NAME}(?::{AGENT_NAME})*+")
 _COLON = re.compile(r"[ \t]*:[ \t]*")
 _PROMPT = re.compile(r"[ \t]*:\s*(?=[\"'“‘„«])")
-_DEFINITION = re.compile(rf"\$({AGENT_NAME})[ \t]*(?::=|:(?=[ \t]*\{{))|@[ \t]*define-agents\b")
-_SCHEDULE = re.compile(r"@[ \t]*schedule[ \t]*(?=\()")
 _AT = re.compile(r"@[ \t]*")
 _OPERATOR = re.compile(r"->|~>|\|\|")
 _INDENT = re.compile(r"[^\S\n]*")
-_WRONG_OPERATORS = {"=>": "->", "&&": "->", "-->": "->", "- >": "->", "|": "||", ",": "||"}
+_WRONG_OPERATORS = {
+    "=>": "->",
+    "&&": "->",
+    "-->": "->",
+    "==>": "->",
+    "- >": "->",
+    "|": "||",
+    ",": "||",
+}
 _RESERVED_FORMS = {
     "Bash": 'Bash:"command":var',
     "AskUserQuestion": 'AskUserQuestion:"question":var',
@@ -34,14 +42,11 @@ _RESERVED_FORMS = {
 }
 
 
-def parse(report: Reporter, form: Form) -> syntax.Tree:
-    return _Parser(report, form).tree()
-
-
-def too_many_steps(report: Reporter, at: int) -> GiveUp:
-    return report.fatal(
-        at, f"the flow is past the limit of {STEPS_PER_RUN:,} steps a run", "Split it into several."
-    )
+def parse(report: Reporter, form: Form, depth: int = 0) -> syntax.Tree:
+    """`depth` is that of the step that calls this flow."""
+    tree = _Parser(report, form, depth).tree()
+    check_depth(tree.body, depth, report)
+    return tree
 
 
 @dataclass
@@ -63,15 +68,20 @@ class _Row:
 
 
 class _Parser:
-    def __init__(self, report: Reporter, form: Form) -> None:
+    def __init__(self, report: Reporter, form: Form, depth: int) -> None:
         self._report = report
-        self._scan = Scanner(report, form)
+        self._scan = Scanner(report, form, depth)
+        self._form = form
         self._tree = syntax.Tree(syntax.Sequence(form.start, []), [], [], [], set())
         self._steps = 0
 
     def tree(self) -> syntax.Tree:
         start = self._scan.at
         self._tree.body = self._group(start, _Row(0, max(start - 1, 0), False), bracketed=False)
+        scan = self._scan
+        if self._form.is_plain and scan.text[scan.at :].partition("\n")[2].strip():
+            hint = "Remove it. Frontmatter has to be the first thing in the file."
+            self._report.warning(scan.at, "this line ends the flow; the rest is not read", hint, 3)
         return self._tree
 
     def _group(self, at: int, row: _Row, *, bracketed: bool) -> syntax.Sequence:
@@ -101,7 +111,7 @@ class _Parser:
         start = scan.at
         if found := scan.match(_OPERATOR):
             self._operator(row, found[0], start)
-        elif scan.sees(("$", "@")) and self._declaration():
+        elif scan.sees(("$", "@")) and read_declaration(scan, self._tree):
             # An arrow after a declaration joins what stands around it.
             scan.skip_blank()
             if (row.operator or not row.after_step) and scan.take("->"):
@@ -140,6 +150,9 @@ class _Parser:
                 scan.skip_blank()
                 return
         if scan.text[scan.at - 1] == '"':
+            if scan.sees("("):
+                hint = 'Options go before the prompt: agent(model=haiku):"prompt".'
+                raise scan.unexpected("an operator or (if ...)", hint)
             raise scan.unexpected("an operator after the string", 'Inside a string, write \\".')
         if not scan.sees(("$", "@", "[")) and not _AGENT.match(scan.text, scan.at):
             raise scan.unexpected("-> or ||")
@@ -296,40 +309,3 @@ class _Parser:
                 return syntax.Choice(at, branches, subject, self._var())
         hint = f"Write {_RESERVED_FORMS['route']}."
         raise Problem(at, "each arm of a route starts with a guard", hint, len("route"))
-
-    def _declaration(self) -> bool:
-        """Read a definition, a constant or a schedule, if one stands at the cursor."""
-        scan, tree = self._scan, self._tree
-        at = scan.at
-        if scan.match(_SCHEDULE):
-            scan.take("(")
-            scan.skip_blank()
-            tree.schedules.append(scan.string("a schedule"))
-            scan.expect(")", "after the schedule")
-            return True
-        opening = scan.match(_DEFINITION)
-        if not opening:
-            return False
-        scan.skip_blank()
-        braced = scan.sees("{")
-        try:
-            self._declare(at, opening[1], scan.value())
-        except Problem as problem:
-            if not braced:
-                raise
-            self._report.problem(problem)
-            scan.skip_braces(opening.end())
-            tree.unreadable.update(re.findall(NAME, scan.text[at : scan.at]))
-        return True
-
-    def _declare(self, at: int, name: str | None, value: syntax.Value) -> None:
-        match value:
-            case syntax.Record() if name is None:
-                self._tree.definitions += value.fields
-            case syntax.Record() if name:
-                self._tree.definitions.append(Field(at, name, value))
-            case Text() if name:
-                self._tree.constants.append(Field(at, name, value))
-            case _:
-                hint = 'Define an agent as $name := {prompt: "..."}, a constant as $NAME := "text".'
-                self._report.error(value.at, "this defines neither an agent nor a constant", hint)

@@ -14,7 +14,16 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.limits import CONTEXT_CHARACTERS, LOOP_PASSES
 
 RUN_DIR = "RUN_DIR"
-_OPPOSITES = {"passed": "failed", "success": "failed", "approved": "rejected"}
+EVERY = "[]"
+"""In the path of a field that a step is asked for: each element of a list."""
+_OPPOSITES = {
+    "passed": "failed",
+    "success": "failed",
+    "approved": "rejected",
+    "all success": "any failed",
+    "all passed": "any failed",
+    "any success": "all failed",
+}
 
 FieldPath = tuple[str | int, ...]
 Fallback = Literal["skip", "abort", "notify", "auto-approve"]
@@ -127,6 +136,8 @@ class RunCommand(BaseNode):
     """The command with a shell variable in the place of each value."""
     timeout: float | None = None
     retries: int = 0
+    numbers: list[int] = []
+    """Which of its values stand in arithmetic."""
 
 
 class Checkpoint(BaseNode):
@@ -162,6 +173,10 @@ class Choice(BaseNode):
     route: Template | None = None
     defers: list[str] = []
     """Variables whose outcome a later guard tests again, and may still take."""
+
+    @property
+    def guards(self) -> list[Guard]:
+        return [guard for branch in self.branches for guard in branch.guards]
 
     @property
     def exhaustive(self) -> bool:
@@ -220,6 +235,7 @@ class Plan(msgspec.Struct, kw_only=True):
     agents: list[AgentSpec]
     """A temp agent without a path is one that the flow defines."""
     subflows: dict[str, Sequence] = {}
+    subflow_defaults: dict[str, dict[str, str]] = {}
     values: dict[str, str] = {}
     """Of the parameters that are not secret."""
     secrets: list[str] = []
@@ -255,7 +271,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def spell_path(path: FieldPath) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return "".join(
+        f"[{part}]" if isinstance(part, int) else part if part == EVERY else f".{part}"
+        for part in path
+    )
 
 
 def spell(template: Template) -> str:

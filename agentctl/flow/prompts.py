@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from agentctl.core.events import Judgement
-from agentctl.flow.plan import CallAgent, FieldPath, spell_path
+from agentctl.flow.plan import EVERY, CallAgent, FieldPath, spell_path
 from agentctl.flow.results import Result, parse_json
 
 NO_PROMPT = "Carry out your role as your instructions describe it."
@@ -96,8 +96,9 @@ def read_judgement(answer: str, options: Sequence[str], *, trusted: bool) -> Jud
 
 
 def _json_request(fields: list[FieldPath]) -> str:
+    lists = "[] stands for each element of a list. " * any(EVERY in path for path in fields)
     return (
-        f"Answer with JSON, and nothing else, that has these fields: {name_fields(fields)}. "
+        f"Answer with JSON, and nothing else, that has these fields: {name_fields(fields)}. {lists}"
         "Use true or false for a yes-or-no field, and null for one that does not apply."
     )
 

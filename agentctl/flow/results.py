@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from agentctl.core.events import Outcome
-from agentctl.flow.plan import FieldPath
+from agentctl.flow.plan import EVERY, FieldPath
 
 _FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*$", re.MULTILINE)
 _INLINE_FENCE = re.compile(r"```(?:json)?([^`]+)```")
@@ -37,8 +37,6 @@ class Result:
     """For a group, an `each` or a sub-flow: the results that make its outcome."""
     verdict: bool | None = None
     verdict_keys: tuple[str, ...] = ()
-    taken: bool = False
-    """A branch has dealt with its failure."""
 
     @classmethod
     def of_text(cls, name: str, text: str, step: int = 0) -> Result:
@@ -74,19 +72,17 @@ class Result:
     def field(self, path: FieldPath) -> str:
         if not path:
             return self.text
-        value = self.text if self.data is _MISSING else self.data
+        value = self._root
         for part in path:
             value = _descend(value, part)
         return as_text(value)
 
     def lacks(self, paths: list[FieldPath]) -> list[FieldPath]:
-        missing = []
-        for path in paths:
-            try:
-                self.field(path)
-            except NoSuchField:
-                missing.append(path)
-        return missing
+        return [path for path in paths if not _has(self._root, path)]
+
+    @property
+    def _root(self) -> Any:
+        return self.data if self.is_json else self.text
 
 
 def parse_json(text: str) -> Any:
@@ -112,6 +108,27 @@ def elements(text: str) -> list[str]:
     if isinstance(data, list):
         return [as_text(element) for element in data]
     return [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
+
+
+def _has(root: Any, path: FieldPath) -> bool:
+    values = [root]
+    try:
+        for part in path:
+            if part == EVERY:
+                values = [element for value in values for element in _as_list(value)]
+            else:
+                values = [_descend(value, part) for value in values]
+    except NoSuchField:
+        return False
+    return True
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return elements(value)
+    if isinstance(value, list):
+        return value
+    raise NoSuchField(EVERY)
 
 
 def _descend(value: Any, part: str | int) -> Any:

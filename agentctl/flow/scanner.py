@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 
 from agentctl.core.limits import NESTING_LEVELS
-from agentctl.flow.diagnostics import GiveUp, Problem, Reporter
+from agentctl.flow.diagnostics import Problem, Reporter
 from agentctl.flow.forms import Form
+from agentctl.flow.size import too_deep
 from agentctl.flow.syntax import Field, Record, Text, Value, Values
 
 NAME = r"\w(?:\w|-(?!>))*+"
 AGENT_NAME = r"\w(?:\w|-(?!>)|\.(?=\w))*+"
-STRING = r'"(?:[^"\\]++|\\.)*+"'
+# Were an escaped quote to open a string, searching a run of them would be quadratic.
+STRING = r'(?<!\\)"(?:[^"\\]++|\\.)*+"'
 
 _BLANK = re.compile(r"(?:[\s\u200b\ufeff]++|(?:#|//)[^\n]*+)*+")
 _FLOW_END = re.compile(r"(?:-{3,}|```)[ \t]*(?:\n|\Z)")
@@ -20,7 +22,9 @@ _NAME = re.compile(NAME)
 _WORD = re.compile(r"(?:\{\{[^{}\n]*+\}\}|\{[\w.\[\]-]++\}|[\w$./:*+@-]|\([^()\n]*+\))++")
 _FIELD_NAME = re.compile(rf"\$?({AGENT_NAME})|\"([^\"\n]*+)\"")
 _OPTION_NAME = re.compile(rf"({NAME})[ \t]*(?:=|:(?=[ \t\"]))")
-_RESUME = re.compile(rf"(?:{STRING}|“[^”]*+”|(?:#|//)[^\n]*+|(?!->|~>|\|\|)[^\[\]\n])*+", re.DOTALL)
+_RESUME = re.compile(
+    rf"(?:{STRING}|“[^“”]*+”|(?:#|//)[^\n]*+|(?!->|~>|\|\|)[^\[\]\n])*+", re.DOTALL
+)
 _BRACES = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
 
 _TYPOGRAPHIC = (
@@ -32,12 +36,12 @@ _TYPOGRAPHIC = (
 
 
 class Scanner:
-    def __init__(self, report: Reporter, form: Form) -> None:
+    def __init__(self, report: Reporter, form: Form, depth: int) -> None:
         self.report = report
         self.text = report.text
         self.at = form.start
         self.end = form.end
-        self._depth = 0
+        self._depth = depth
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Consume `pattern` if it stands at the cursor."""
@@ -66,7 +70,8 @@ class Scanner:
     def at_end(self) -> bool:
         """At the end of the text, or at a `---` line, after which comes prose."""
         return self.at >= self.end or (
-            self.text[self.at - 1] == "\n" and bool(_FLOW_END.match(self.text, self.at, self.end))
+            self.text.endswith("\n", 0, self.at)
+            and bool(_FLOW_END.match(self.text, self.at, self.end))
         )
 
     def enter(self) -> None:
@@ -169,8 +174,8 @@ class Scanner:
 
     def _until(self, closer: str) -> Iterator[None]:
         """Yields before each element of a list; commas are optional."""
-        self.enter()
         try:
+            self.enter()
             self.skip_blank()
             while not self.take(closer):
                 if self.at_end():
@@ -181,11 +186,3 @@ class Scanner:
                 self.skip_blank()
         finally:
             self.leave()
-
-
-def too_deep(report: Reporter, at: int) -> GiveUp:
-    return report.fatal(
-        at,
-        f"the flow is past the limit of {NESTING_LEVELS} levels of nesting",
-        "Groups, nested guards and sub-flows each add a level.",
-    )

@@ -1,10 +1,17 @@
-"""`@schedule("...")` as a cron expression."""
+"""`@schedule("...")`: a cron expression, or `every` and an interval."""
 
 import re
 
 from agentctl.core.duration import parse_duration
 
-_NAMED = {"hour": "1h", "day": "1d", "week": "1w", "minute": "1m"}
+_UNIT = re.compile(r"([0-9.]*) ?(second|minute|hour|day|week)s?")
+_NICKNAMES = {
+    "hourly": "0 * * * *",
+    "daily": "0 0 * * *",
+    "weekly": "0 0 * * 0",
+    "monthly": "0 0 1 * *",
+    "yearly": "0 0 1 1 *",
+}
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _DAYS = "sun mon tue wed thu fri sat"
 _FIELDS = (
@@ -17,12 +24,18 @@ _FIELDS = (
 _RANGE = re.compile(r"(?:\*|(\w{1,3})(?:-(\w{1,3}))?)(?:/[1-9][0-9]?)?", re.ASCII)
 
 
-def to_cron(schedule: str) -> str:
-    """Raises ValueError with the cause."""
-    words = schedule.lower().split()
+def read_schedule(written: str) -> str:
+    """Five cron fields, or `every` and a duration. Raises ValueError with the cause."""
+    words = written.lower().split()
+    if len(words) == 1 and words[0].removeprefix("@") in _NICKNAMES:
+        return _NICKNAMES[words[0].removeprefix("@")]
     if words[:1] == ["every"]:
         interval = " ".join(words[1:])
-        return _every(parse_duration(_NAMED.get(interval, interval)))
+        if spelt := _UNIT.fullmatch(interval):
+            interval = f"{spelt[1] or 1}{spelt[2][0]}"
+        if not parse_duration(interval):
+            raise ValueError(f"{interval!r} is no length of time")
+        return f"every {interval}"
     if len(words) != len(_FIELDS):
         raise ValueError("it is neither five cron fields nor `every` and an interval")
     for word, (name, low, high, names) in zip(words, _FIELDS, strict=True):
@@ -36,8 +49,11 @@ def to_cron(schedule: str) -> str:
     return " ".join(words)
 
 
-def _every(seconds: float | None) -> str:
-    minutes = (seconds or 0) / 60
+def to_cron(schedule: str) -> str:
+    """Takes what `read_schedule` gives. Raises ValueError for an interval that cron lacks."""
+    if not schedule.startswith("every "):
+        return schedule
+    minutes = (parse_duration(schedule.removeprefix("every ")) or 0) / 60
     hours = minutes / 60
     if minutes.is_integer() and 0 < minutes < 60 and 60 % minutes == 0:
         return f"*/{minutes:.0f} * * * *"

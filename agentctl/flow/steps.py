@@ -58,7 +58,7 @@ async def run_command(node: plan.RunCommand, lane: Lane, host: Host) -> Result:
     result = Result(key, node.id, COMMAND_LABEL, Outcome("failed"), node.var)
     try:
         values = [lane.value(part, None) for part in node.command if not isinstance(part, str)]
-        script = shell.bind(node.script, values)
+        script = shell.bind(node, values)
     except (Unreadable, ValueError) as error:
         return _settled(result, Outcome("failed", error=str(error)), host)
     command = Command(

@@ -51,7 +51,9 @@ class Checkpoint(msgspec.Struct):
 
     @property
     def bare(self) -> bool:
-        return self.question is None and self.var is None and not self.options
+        """Whether it can be a jump, which may say how often it is taken but asks nothing."""
+        asks = self.question is not None or self.var is not None
+        return not asks and all(option.name == "max" for option in self.options)
 
 
 class SubFlow(msgspec.Struct):

@@ -16,6 +16,7 @@ REFERENCE = r"(?P<var>\w[\w-]*+)(?P<path>(?:\.\w[\w-]*+|\[-?[0-9]{1,9}\])*+)"
 _TOKEN = re.compile(
     r"\\(?P<escape>[\"\\nt{])"
     r"|\{\{(?P<parameter>\w[\w-]*+)(?::(?P<default>[^{}]*+))?\}\}"
+    r"|\{\{\w[\w.\[\]-]*+\}\}"
     rf"|\{{{REFERENCE}\}}"
     r"|\$(?P<constant>\w++)(?P<hyphenated>(?:-\w++)*+)"
 )
@@ -102,7 +103,7 @@ class Templates:
                 parts.append(self._parameter(token, at) or self._dedent(unescape(token[0])))
             elif token["constant"]:
                 self._constant(placed, token, at, variables, shell)
-            elif variables and (variable := self._variable(token, at, shell)):
+            elif variables and token["var"] and (variable := self._variable(token, at, shell)):
                 parts.append(variable)
                 placed.reads.append((variable, at))
             else:
@@ -117,6 +118,13 @@ class Templates:
         if name == RUN_DIR:
             return Parameter(name)
         if not (name.isupper() or name in self._declared or name in self._given):
+            if name in self._variables and default is None:
+                self._report.warning(
+                    at,
+                    f"{token[0]} is no parameter, so it stays as it is",
+                    f"For the variable write {{{name}}}; for the literal text, \\{{\\{{{name}}}}}.",
+                    len(token[0]),
+                )
             return None
         declared = self._declared.get(name, Declared())
         secret = declared.secret or bool(_SECRET_NAME.search(name))

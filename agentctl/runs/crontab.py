@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentctl.core.errors import InvalidInput
 from agentctl.flow import plan
+from agentctl.flow.schedule import to_cron
 from agentctl.runs.flows import find_flow, read_flow
 from agentctl.runs.parameters import prepare
 from agentctl.runs.project import Project
@@ -53,4 +54,12 @@ def crontab_for(
     stops = (node for node in flow.nodes() if isinstance(node, plan.Checkpoint) and node.stops)
     if not yes and (names := [f"@{node.name}" for node in stops if node.fallback is None]):
         warnings.append(f"Each run will pause at {', '.join(names)}; add a fallback, or --yes.")
-    return [f"{cron} {command}" for cron in flow.schedules], warnings
+    return [f"{_cron(schedule)} {command}" for schedule in flow.schedules], warnings
+
+
+def _cron(schedule: str) -> str:
+    try:
+        return to_cron(schedule)
+    except ValueError as error:
+        hint = 'Pick such an interval, or write the cron line: @schedule("0 9 * * *").'
+        raise InvalidInput(f"There is no crontab line for {schedule!r}: {error}.", hint) from None

@@ -78,7 +78,7 @@ class MockHost:
     def __init__(self, mocks: dict[str, str]) -> None:
         self._mocks = mocks
         self._times: Counter[str] = Counter()
-        self._passed: dict[str, bool] = {}
+        self._passed: dict[str, bool | None] = {}
         self._answers: dict[str, Outcome] = {}
         self.reached: set[str] = set()
 
@@ -86,8 +86,8 @@ class MockHost:
         if call.purpose == "repair":
             return self._answers[call.key.partition("+")[0]]
         answer, passed = self._step(call)
-        said = prompts.read_judgement(answer or "", prompts.VERDICTS, trusted=True).choice
-        self._passed[call.key] = said != 1 if passed is None else passed
+        said = prompts.read_judgement(answer or "PASSED", prompts.VERDICTS, trusted=True).choice
+        self._passed[call.key] = said == 0 if passed is None and said is not None else passed
         text = f"(mock answer of {call.label})" if answer is None else answer
         self._answers[call.key] = Outcome("passed", text)
         return self._answers[call.key]
@@ -100,7 +100,10 @@ class MockHost:
 
     async def judge(self, question: Question) -> Judgement:
         if question.about:
-            return Judgement(0 if self._passed[question.about.key] else 1, "mock")
+            if (passed := self._passed[question.about.key]) is None:
+                name = question.about.var or question.about.label
+                raise Halted(f"a model would give the verdict; add the mock {name}.passed: true")
+            return Judgement(0 if passed else 1, "mock")
         answer = self._next(question.name)
         judgement = prompts.read_judgement(answer or "", question.options, trusted=True)
         if judgement.choice is None:
@@ -166,6 +169,8 @@ def _read_case(project: Project, path: Path) -> _Case:
         key = "expect"
         expect = msgspec.convert(keys["expect"], Expect)
         expect.values = _as_texts(expect.values, typed["expect"].get("values"))
+        if not isinstance(expect.output, str | None):
+            expect.output = typed["expect"]["output"]
         key = "mocks"
         mocks = _as_texts(msgspec.convert(keys["mocks"] or {}, dict[str, Any]), typed["mocks"])
         key = "with"
@@ -184,7 +189,7 @@ def _read_case(project: Project, path: Path) -> _Case:
 def _as_texts(written: dict[str, Any], typed: Any) -> dict[str, str]:
     """A lone `no` or `010` stays as it was typed; inside a list or a map, YAML's types count."""
     return {
-        name: value if isinstance(value, str) else as_text(typed.get(name, value))
+        name: (value or "") if isinstance(value, str | None) else as_text(typed.get(name, value))
         for name, value in written.items()
     }
 

@@ -15,6 +15,7 @@ from agentctl.core.events import Outcome
 from agentctl.core.limits import COMMAND_OUTPUT_BYTES, MB
 
 _GRACE_SECONDS = 0.5
+_HALF = COMMAND_OUTPUT_BYTES // 2
 # The subshell ends the script's process group if our end of the pipe closes without a word,
 # which is how a script stops even when this process is killed.
 _LAUNCHER = '(read -r || kill -KILL 0) <&0 >/dev/null 2>&1 & exec bash "/dev/fd/$1" </dev/null'
@@ -25,25 +26,21 @@ class _Output:
 
     def __init__(self) -> None:
         self._kept = bytearray()
-        self._cut = 0
+        self.size = 0
 
     def add(self, data: bytes) -> None:
         self._kept += data
+        self.size += len(data)
         if len(self._kept) > 2 * COMMAND_OUTPUT_BYTES:
-            self._trim()
+            del self._kept[_HALF:-_HALF]
 
-    def text(self) -> str:
-        self._trim()
-        half = COMMAND_OUTPUT_BYTES // 2
-        mark = f"\n[{self._cut:,} bytes cut: a Bash step keeps {COMMAND_OUTPUT_BYTES // MB} MB]\n"
-        kept = self._kept[:half] + mark.encode() + self._kept[half:] if self._cut else self._kept
+    def text(self, limit: int) -> str:
+        kept = self._kept
+        if self.size > limit:
+            cut, most = self.size - limit, COMMAND_OUTPUT_BYTES // MB
+            mark = f"\n[{cut:,} bytes cut: a Bash step keeps {most} MB]\n".encode()
+            kept = kept[: limit // 2] + mark + kept[limit // 2 - limit :]
         return kept.decode(errors="replace").removesuffix("\n")
-
-    def _trim(self) -> None:
-        excess = max(len(self._kept) - COMMAND_OUTPUT_BYTES, 0)
-        half = COMMAND_OUTPUT_BYTES // 2
-        del self._kept[half : half + excess]
-        self._cut += excess
 
 
 class _Watcher(asyncio.SubprocessProtocol):
@@ -102,7 +99,7 @@ async def run_script(
         raise
     finally:
         transport.close()
-    return _outcome(transport.get_returncode() or 0, *(s.text() for s in watcher.streams.values()))
+    return _outcome(transport.get_returncode() or 0, *watcher.streams.values())
 
 
 async def _briefly(event: asyncio.Event) -> None:
@@ -110,10 +107,12 @@ async def _briefly(event: asyncio.Event) -> None:
         await asyncio.wait_for(event.wait(), _GRACE_SECONDS)
 
 
-def _outcome(code: int, stdout: str, stderr: str) -> Outcome:
+def _outcome(code: int, out: _Output, err: _Output) -> Outcome:
     if code == 0:
-        return Outcome("passed", stdout)
-    stderr = re.sub(r"(?m)^/dev/fd/\d+: (?:line \d+: )?", "bash: ", stderr)
+        return Outcome("passed", out.text(COMMAND_OUTPUT_BYTES))
+    for_errors = min(err.size, max(_HALF, COMMAND_OUTPUT_BYTES - out.size))
+    stdout = out.text(COMMAND_OUTPUT_BYTES - for_errors)
+    stderr = re.sub(r"(?m)^/dev/fd/\d+: (?:line \d+: )?", "bash: ", err.text(for_errors))
     cause = f"exit code {code}" if code > 0 else f"killed by signal {-code}"
     last_line = (stderr.strip() or stdout.strip()).rpartition("\n")[2]
     output = "\n".join(filter(None, (stdout, stderr)))

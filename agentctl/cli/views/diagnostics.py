@@ -40,7 +40,8 @@ def _render(found: Diagnostic, width: int) -> Text:
 
 def _around(line: str, column: int, width: int) -> tuple[str, str]:
     """The line split at `column`, and cut to `width` so that the place stays in sight."""
-    before, rest = (plain(part).replace("\t", "    ") for part in (line[:column], line[column:]))
+    parts = line[max(column - width - 1, 0) : column], line[column : column + width + 1]
+    before, rest = (plain(part).replace("\t", "    ") for part in parts)
     if len(before) + len(rest) > width and len(before) > _LEAD:
         before = "…" + before[-max(_LEAD, width - len(rest) - 1) :]
     room = width - len(before)

@@ -1,0 +1,45 @@
+"""What a person's reply at a checkpoint does to the lane that stopped there."""
+
+from agentctl.core.events import Outcome, Reply
+from agentctl.flow import plan
+from agentctl.flow.host import Halted, Stop
+from agentctl.flow.lane import Lane
+from agentctl.flow.results import Result
+
+
+def stop_at(node: plan.Checkpoint, lane: Lane) -> Stop:
+    return Stop(
+        key=lane.next_key(node),
+        node=node,
+        file=lane.file,
+        question=lane.render_or_halt(node.question or [], node),
+        recent=[result for batch in lane.history for result in batch],
+        variables=lane.variables,
+    )
+
+
+def answer(stop: Stop, reply: Reply, lane: Lane) -> None:
+    node = stop.node
+    if reply.action == "abort":
+        raise Halted(f"nobody could answer @{node.name}, and its fallback is abort", [stop.key])
+    if reply.action == "reject" and not node.tested:
+        raise Halted(f"rejected at @{node.name}", [stop.key])
+    lane.answer = reply.action
+    if reply.action != "skip" and (node.var or reply.text):
+        approved = reply.action == "approve"
+        text = reply.text if reply.text is not None else "yes" if approved else "no"
+        outcome = Outcome("passed" if approved else "failed", text)
+        result = Result("", node.id, f"@{node.name}", outcome, node.var)
+        lane.failures.take([result])
+        lane.remember([result])
+        if node.var:
+            lane.variables[node.var] = result
+
+
+def edit(variable: str, text: str, lane: Lane) -> None:
+    old = lane.variables.get(variable)
+    lane.variables[variable] = edited = Result.of_text(variable, text)
+    if old:
+        lane.subject = tuple(edited if result is old else result for result in lane.subject)
+        lane.history = tuple([edited if r is old else r for r in batch] for batch in lane.history)
+        lane.failures.take([old])

@@ -1,0 +1,48 @@
+"""Reads what a flow declares between its steps: agents, constants and schedules."""
+
+import re
+
+from agentctl.flow import syntax
+from agentctl.flow.diagnostics import Problem
+from agentctl.flow.scanner import AGENT_NAME, Scanner
+from agentctl.flow.syntax import Field, Text
+
+_DEFINITION = re.compile(rf"\$({AGENT_NAME})[ \t]*(?::=|:(?=[ \t]*\{{))|@[ \t]*define-agents\b")
+_SCHEDULE = re.compile(r"@[ \t]*schedule[ \t]*\(")
+
+
+def read_declaration(scan: Scanner, tree: syntax.Tree) -> bool:
+    """Add the declaration at the cursor to `tree`; False when none stands there."""
+    at = scan.at
+    if scan.match(_SCHEDULE):
+        scan.skip_blank()
+        tree.schedules.append(scan.string("a schedule"))
+        scan.expect(")", "after the schedule")
+        return True
+    opening = scan.match(_DEFINITION)
+    if not opening:
+        return False
+    scan.skip_blank()
+    braced = scan.sees("{")
+    try:
+        _declare(tree, at, opening[1], scan.value())
+    except Problem as problem:
+        if not braced:
+            raise
+        scan.report.problem(problem)
+        scan.skip_braces(opening.end())
+        tree.unreadable.update(re.findall(AGENT_NAME, scan.text[at : scan.at]))
+    return True
+
+
+def _declare(tree: syntax.Tree, at: int, name: str | None, value: syntax.Value) -> None:
+    match value:
+        case syntax.Record() if name is None:
+            tree.definitions += value.fields
+        case syntax.Record() if name:
+            tree.definitions.append(Field(at, name, value))
+        case Text() if name:
+            tree.constants.append(Field(at, name, value))
+        case _:
+            hint = 'Define an agent as $name := {prompt: "..."}, a constant as $NAME := "text".'
+            raise Problem(value.at, "this defines neither an agent nor a constant", hint)
