@@ -231,6 +231,9 @@ class Interpreter:
         self._limit.count(
             foreseen=len(items) and len(items) * self._certain_steps(node.body), lanes=len(items)
         )
+        # Let the sibling elements of an outer `each` add their lists before any work begins.
+        await asyncio.sleep(0)
+        self._limit.count()
         forks: list[Lane] = []
         errors: list[Exception | None] = [None] * len(items)
         waiting = iter(enumerate(items))
@@ -249,7 +252,7 @@ class Interpreter:
                 lane.absorb(fork)
         ends = [() if fork.subject is lane.subject else fork.subject for fork in forks]
         parts = [result for subject in ends for result in subject]
-        _conclude(_composite(node, "each", as_text([*map(_joined, ends)]), parts), errors, lane)
+        _conclude(_composite(node, "each", as_text([*map(_element, ends)]), parts), errors, lane)
         lane.failures.raise_for_refused()
 
     def _certain_steps(self, node: plan.Node) -> int:
@@ -298,6 +301,14 @@ def _conclude(result: Result, errors: Sequence[Exception | None], lane: Lane) ->
 
 def _joined(results: Iterable[Result]) -> str:
     return "\n\n".join(result.text for result in results)
+
+
+def _element(results: Sequence[Result]) -> object:
+    """An inner `each` stays a list: as text, its escapes would double at every level."""
+    match results:
+        case [result] if result.parts and result.text.startswith("[") and result.is_json:
+            return result.data
+    return _joined(results)
 
 
 def _raise_first(errors: Sequence[Exception | None], lane: Lane) -> None:

@@ -226,6 +226,7 @@ class _Parser:
 
     def _guard(self, opening: re.Match[str]) -> Guard:
         scan = self._scan
+        scan.count_part()
         depth = 1
         for token in _CONDITION_TOKEN.finditer(scan.text, scan.at, scan.end):
             depth += {"(": 1, ")": -1}.get(token[0], 0)

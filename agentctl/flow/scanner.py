@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from agentctl.core.limits import NESTING_LEVELS
+from agentctl.core.limits import NESTING_LEVELS, STEPS_PER_RUN
 from agentctl.flow.diagnostics import Problem, Reporter
 from agentctl.flow.forms import Form
 from agentctl.flow.size import too_deep
@@ -14,6 +14,7 @@ AGENT_NAME = r"\w(?:\w|-(?!>)|\.(?=\w))*+"
 # Were an escaped quote to open a string, searching a run of them would be quadratic.
 STRING = r'(?<!\\)"(?:[^"\\]++|\\.)*+"'
 
+_MOST_PARTS = 4 * STEPS_PER_RUN
 _BLANK = re.compile(r"(?:[\s\u200b\ufeff]++|(?:#|//)[^\n]*+)*+")
 _FLOW_END = re.compile(r"(?:-{3,}|```)[ \t]*(?:\n|\Z)")
 _STRING = re.compile(STRING, re.DOTALL)
@@ -42,6 +43,7 @@ class Scanner:
         self.at = form.start
         self.end = form.end
         self._depth = depth
+        self._parts = 0
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Consume `pattern` if it stands at the cursor."""
@@ -74,7 +76,15 @@ class Scanner:
             and bool(_FLOW_END.match(self.text, self.at, self.end))
         )
 
+    def count_part(self) -> None:
+        """Bounds the time and memory that a flow of few steps and endless punctuation takes."""
+        self._parts += 1
+        if self._parts > _MOST_PARTS:
+            message = f"the flow is past the limit of {_MOST_PARTS:,} groups, guards and options"
+            raise self.report.fatal(self.at, message, "Split it into several.")
+
     def enter(self) -> None:
+        self.count_part()
         self._depth += 1
         if self._depth > NESTING_LEVELS:
             raise too_deep(self.report, self.at - 1)
@@ -180,6 +190,7 @@ class Scanner:
             while not self.take(closer):
                 if self.at_end():
                     raise self.unexpected(f"`{closer}`")
+                self.count_part()
                 yield
                 self.skip_blank()
                 self.take(",")
