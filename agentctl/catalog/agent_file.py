@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentctl.catalog.agent_limits import read_limits
 from agentctl.catalog.document import Document, split_document, with_unix_newlines
 from agentctl.catalog.files import read_text
 from agentctl.catalog.header import Header, for_writing, read_header
@@ -15,6 +16,7 @@ from agentctl.catalog.yaml_text import DUMP_OPTIONS
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import AGENT_FILE_BYTES
+from agentctl.core.settings import Limits
 
 _RESTRICTION = re.compile(r"^(tools|disallowedTools):", re.MULTILINE)
 _CODE_OR_HEADING = re.compile(r"^(?:```|~~~|#+ )", re.MULTILINE)
@@ -32,6 +34,7 @@ class AgentFile:
     """Less those denied. None stands for every tool."""
     disallowed_tools: tuple[str, ...]
     model: str | None
+    limits: Limits
     fields: Mapping[str, object]
     warnings: tuple[str, ...]
     """Where a strict reader, such as Claude Code, would skip the file or read it otherwise."""
@@ -51,6 +54,7 @@ class AgentFile:
             tools=self.tools,
             disallowed_tools=self.disallowed_tools,
             model=self.model,
+            limits=self.limits,
             path=None if path is None else str(path),
         )
 
@@ -88,6 +92,7 @@ def parse_agent(text: str, *, default_name: str) -> AgentFile:
         tools=tools,
         disallowed_tools=disallowed_tools,
         model=_model(fields.get("model")),
+        limits=read_limits(fields),
         fields=fields,
         warnings=tuple(warnings),
     )

@@ -14,7 +14,7 @@ KNOWN_KEYS = frozenset(
         *RESTRICTIONS,
         *POWERS,
         # Ours
-        *("namespace", "created", "usage"),
+        *("namespace", "created", "usage", "limits"),
         # Claude Code
         *("color", "effort", "maxTurns", "skills", "memory", "background", "isolation"),
         *("initialPrompt", "omitClaudeMd", "autoCompactWindow", "experimental"),

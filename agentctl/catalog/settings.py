@@ -12,6 +12,7 @@ import platformdirs
 
 from agentctl.catalog.files import read_text
 from agentctl.catalog.names import is_usable, slug
+from agentctl.catalog.trust import is_trusted, powerful
 from agentctl.catalog.workspace import SETTINGS_FILE, Workspace
 from agentctl.core.agent import NAMESPACE
 from agentctl.core.errors import InvalidInput
@@ -23,6 +24,11 @@ _EXAMPLES = {
     "max_parallel": "max_parallel = 8",
     "max_turns": "max_turns = 50",
     "max_tokens": "max_tokens = 4096",
+    "timeout": 'timeout = "5m"',
+    "budget": "budget = 2.50",
+    "allow": 'allow = ["Edit", "Bash(pytest *)"]',
+    "agents": "agents.NAME = {max_turns = 20, budget = 0.50}",
+    "providers": 'providers.openai.base_url = "http://localhost:8000/v1"',
     "aliases": 'aliases.NAME = "PROVIDER:MODEL"',
     "prices": 'prices."PROVIDER:MODEL" = {input = 3.0, output = 15.0}',
     "plugins": 'plugins.NAME = "DIR"',
@@ -30,17 +36,28 @@ _EXAMPLES = {
 
 
 def load_settings(workspace: Workspace, env: Mapping[str, str]) -> Settings:
-    """`AGENTCTL_*` variables over the workspace's file over the user's; tables merge by key."""
+    """`AGENTCTL_*` variables over the workspace's file over the user's; tables and lists merge."""
     user_dir = platformdirs.user_config_path("agentctl")
-    paths = (user_dir / "config.toml", user_dir / SETTINGS_FILE, workspace.settings_path)
-    layers = [
-        _SettingsFile(path, read_text(path)).values() for path in paths if os.path.lexists(path)
-    ]
+    layers = [_read(user_dir / "config.toml"), _read(user_dir / SETTINGS_FILE)]
+    own = _read(workspace.settings_path)
+    if (withheld := powerful(own)) and not is_trusted(workspace, withheld):
+        own = {key: value for key, value in own.items() if key not in withheld}
     merged: dict[str, Any] = {}
-    for layer in (*layers, _from_environment(env)):
+    for layer in (*layers, own, _from_environment(env)):
         for key, value in layer.items():
-            merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
+            if isinstance(value, dict):
+                value = merged.get(key, {}) | value
+            merged[key] = merged.get(key, []) + value if isinstance(value, list) else value
     return Settings(**merged)
+
+
+def powerful_settings(workspace: Workspace) -> dict[str, Any]:
+    """Those of the workspace's own that take effect only when trusted."""
+    return powerful(_read(workspace.settings_path))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return _SettingsFile(path, read_text(path)).values() if os.path.lexists(path) else {}
 
 
 def _types(struct: type[msgspec.Struct]) -> dict[str, Any]:
@@ -52,7 +69,7 @@ def _from_environment(env: Mapping[str, str]) -> dict[str, Any]:
     for key, wanted in _types(Settings).items():
         variable = f"AGENTCTL_{key.upper()}"
         text = env.get(variable, "").strip()
-        if not text or get_origin(wanted) is dict:
+        if not text or get_origin(wanted) in (dict, list):
             continue
         try:
             values[key] = msgspec.convert(text, wanted, strict=False)
@@ -84,6 +101,10 @@ class _SettingsFile:
             values["plugins"] = {
                 name: self._plugin_dir(name, folder) for name, folder in values["plugins"].items()
             }
+        if any("\0" in folder for folder in values.get("add_dirs", ())):
+            raise InvalidInput(f"{self._place(('add_dirs',))}: a folder's name holds a NUL.")
+        if "add_dirs" in values:
+            values["add_dirs"] = [self._folder(folder) for folder in values["add_dirs"]]
         return values
 
     def _setting(self, key: str, value: object) -> Any:
@@ -122,6 +143,9 @@ class _SettingsFile:
                 f"{place}: the plugin {name!r} names no folder.",
                 f"Write it like this: {_EXAMPLES['plugins']}",
             )
+        return self._folder(folder)
+
+    def _folder(self, folder: str) -> str:
         # Unlike `Path.expanduser`, this leaves an unknown `~user` to be reported as missing.
         expanded = os.path.expanduser(folder)  # noqa: PTH111
         return os.path.realpath(self.path.parent / expanded)

@@ -17,6 +17,7 @@ from agentctl.flow.interpreter import Ending
 from agentctl.runs.agent_files import Stored
 from agentctl.runs.choices import Choices
 from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.execution import Execution
 from agentctl.runs.promotion import is_promoted
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
@@ -81,7 +82,9 @@ def _execute(
         hider = Secrets(secrets, run.project.env)
         person = TerminalPerson(run.plan, hider, view.set_aside if view else nullcontext)
     with view.shown() if view else nullcontext():
-        return run.execute(choices, secrets, [view or Lines()], person, replies)
+        return Execution(
+            run, choices, secrets, [view or Lines()], person, replies or {}
+        ).to_its_end()
 
 
 def _settle(run: Run, after: _Aftermath) -> None:

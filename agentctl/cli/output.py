@@ -51,6 +51,11 @@ def plain(text: str) -> str:
     return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 
+def visible(text: str) -> str:
+    """For what a person is asked to approve: nothing in it may be dropped unseen."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def one_line(text: str, limit: int = 300) -> str:
     return " ".join(plain(text[: limit * 4]).split())[:limit]
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from agentctl.core.settings import Limits
+
 NAMESPACE = "orchestration:"
 
 Kind = Literal["builtin", "plugin", "permanent", "temp"]
@@ -21,12 +23,15 @@ class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
     """None stands for every tool."""
     disallowed_tools: tuple[str, ...] = ()
     model: str | None = None
+    limits: Limits = Limits()
     path: str | None = None
     """The agent's file; None for a definition that lives only in a flow."""
 
     @property
     def version(self) -> str:
         """Identifies what the agent does, whatever it is called and wherever it lives."""
-        tools = None if self.tools is None else sorted(self.tools)
-        behaviour = (self.prompt.strip(), tools, sorted(self.disallowed_tools), self.model)
+        denied = set(self.disallowed_tools)
+        tools = None if self.tools is None else sorted(set(self.tools) - denied)
+        prompt = self.prompt.replace("\r\n", "\n").strip()
+        behaviour = (prompt, tools, sorted(denied), self.model)
         return hashlib.sha256(msgspec.json.encode(behaviour)).hexdigest()[:12]

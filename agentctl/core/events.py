@@ -8,11 +8,13 @@ from typing import Any, Literal
 import msgspec
 
 from agentctl.core.agent import Kind
-from agentctl.core.model import Usage
+from agentctl.core.model import Turn, Usage
+from agentctl.core.supervision import Intent
 
 RunStatus = Literal["running", "completed", "failed", "paused", "interrupted"]
 StepStatus = Literal["passed", "failed", "skipped"]
 Purpose = Literal["agent", "command", "repair", "judge"]
+Matter = Literal["checkpoint", "judgement", "question", "permission", "budget"]
 Action = Literal["approve", "reject", "skip", "abort", "edit", "repeat", "jump"]
 
 
@@ -73,6 +75,12 @@ class StepStarted(BaseEvent):
     label: str
     prompt: str
     model: str | None = None
+    agent: str | None = None
+    digest: str = ""
+    continues: bool = False
+    """It goes on from the turns and tool calls of an earlier attempt."""
+    delegated: bool = False
+    """The back end has tools, and a form of turn, of its own."""
 
 
 class StepText(BaseEvent):
@@ -88,6 +96,27 @@ class ToolCalled(BaseEvent):
     arguments: dict[str, Any]
     ok: bool
     result: str
+    memo: dict[str, str] = {}
+    delegated: bool = False
+
+
+class ToolIntended(BaseEvent):
+    key: str
+    intent: Intent
+
+
+class TurnFinished(BaseEvent):
+    key: str
+    turn: Turn
+
+
+class Charged(BaseEvent):
+    """Under a budget: a reservation, or its correction once the request has ended."""
+
+    key: str
+    agent: str | None
+    dollars: float
+    tokens: float
 
 
 class StepFinished(BaseEvent):
@@ -105,6 +134,8 @@ class StepFinished(BaseEvent):
     reused_from: str | None = None
     final: bool = True
     """False for a failure that no guard may act on: a retry is due, or the provider is at fault."""
+    restart: bool = False
+    """Another attempt cannot go on from this one's turns."""
 
 
 class StepRevised(BaseEvent):
@@ -126,6 +157,9 @@ class Asked(BaseEvent):
     name: str
     question: str
     options: tuple[str, ...] = ()
+    kind: Matter = "checkpoint"
+    rule: str | None = None
+    """The `--allow` rule that would settle it; for a budget, the flag or setting to raise."""
 
 
 class Answered(BaseEvent):
@@ -133,6 +167,7 @@ class Answered(BaseEvent):
     name: str
     digest: str
     reply: Reply
+    kind: Matter = "checkpoint"
 
 
 Event = (
@@ -142,6 +177,9 @@ Event = (
     | StepStarted
     | StepText
     | ToolCalled
+    | ToolIntended
+    | TurnFinished
+    | Charged
     | StepFinished
     | StepRevised
     | Decided

@@ -8,6 +8,8 @@ COMMAND_OUTPUT_BYTES = 10 * MB
 NESTING_LEVELS = 100
 STEPS_PER_RUN = 100_000
 LOOP_PASSES = 10
+MAX_TURNS = 50
+MAX_PARALLEL = 8
 
 # What a step that reads no variable is shown of the results before it.
 CONTEXT_STEPS = 30

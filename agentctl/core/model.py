@@ -18,6 +18,16 @@ class Usage(msgspec.Struct, frozen=True):
     cost: float | None = None
     """US dollars; None when the model's price is unknown."""
 
+    @classmethod
+    def total(cls, usages: Sequence["Usage"]) -> "Usage":
+        """A part that used no tokens does not make the cost unknown."""
+        costs = [u.cost for u in usages if u.cost is not None or u.input_tokens or u.output_tokens]
+        return cls(
+            sum(usage.input_tokens for usage in usages),
+            sum(usage.output_tokens for usage in usages),
+            None if not costs or None in costs else sum(cost or 0.0 for cost in costs),
+        )
+
 
 class ToolResult(msgspec.Struct, frozen=True):
     text: str

@@ -1,10 +1,18 @@
 """The keys of `agentctl.toml`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
-Positive = Annotated[int, msgspec.Meta(gt=0)]
+from agentctl.core.duration import parse_duration
+from agentctl.core.limits import MAX_PARALLEL, MAX_TURNS
+
+_FINITE = 1e12
+
+Positive = Annotated[int, msgspec.Meta(gt=0, le=int(_FINITE))]
+Duration = Annotated[
+    str, msgspec.Meta(pattern=r"^(?=[0.]*[1-9])[0-9]{1,9}(\.[0-9]+)?( ?(ms|s|min|m|h|d))?$")
+]
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,26 +26,46 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """None leaves a limit to the next source."""
 
     max_parallel: Positive | None = None
-    rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    rate: Annotated[float, msgspec.Meta(gt=0, le=_FINITE)] | None = None
     """Requests a minute."""
-    budget: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    budget: Annotated[float, msgspec.Meta(ge=0, le=_FINITE)] | None = None
     """US dollars."""
     token_budget: Positive | None = None
-    timeout: Annotated[float, msgspec.Meta(gt=0)] | str | None = None
-    """Seconds, or a text such as `5m`."""
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=_FINITE)] | Duration | None = None
     max_turns: Positive | None = None
     max_tokens: Positive | None = None
 
+    @property
+    def seconds(self) -> float | None:
+        if isinstance(self.timeout, str):
+            return parse_duration(self.timeout) or float(self.timeout)
+        return self.timeout
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    def over(self, weaker: "Limits") -> "Limits":
+        pairs = ((name, getattr(self, name)) for name in Limits.__struct_fields__)
+        return Limits(
+            **{name: getattr(weaker, name) if own is None else own for name, own in pairs}
+        )
+
+
+class ProviderSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    base_url: str
+
+
+class Settings(Limits, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    max_parallel: Positive = MAX_PARALLEL
+    max_turns: Positive = MAX_TURNS
     model: str | None = None
     """The default model, for steps and agents that name none."""
-    max_parallel: Positive = 8
-    max_turns: Positive = 50
-    max_tokens: Positive | None = None
     aliases: dict[str, str] = {}
     """A tier or nickname, such as `sonnet`, to the model that it stands for."""
     prices: dict[str, Price] = {}
     """By model, such as `openai:my-model`."""
     plugins: dict[str, str] = {}
     """A plugin's name to its folder."""
+    agents: dict[str, Limits] = {}
+    allow: list[str] = []
+    add_dirs: list[str] = []
+    mcp_servers: dict[str, dict[str, Any]] = {}
+    """In the shape of `.mcp.json`."""
+    providers: dict[str, ProviderSettings] = {}

@@ -86,6 +86,8 @@ class _Note(msgspec.Struct):
     restored: list[int] = []
     transfers: list[Transfer] = []
     is_undo: bool = False
+    origin: int = 0
+    """The inode of the folder that it was written in."""
 
 
 class Change:
@@ -132,6 +134,7 @@ class Change:
             }
             self._note.steps.append(_Entries(pairs))
         if self._note != _Note():
+            self._note.origin = self.workspace.state_dir.stat().st_ino
             self.journal.begin_change(msgspec.msgpack.encode(self._note))
             _carry_out(self._note, 0, self.workspace, self.journal)
 
@@ -143,7 +146,15 @@ class Change:
 
 def finish_pending(workspace: Workspace, journal: Journal) -> None:
     if pending := journal.pending():
-        _carry_out(msgspec.msgpack.decode(pending[0], type=_Note), pending[1], workspace, journal)
+        note = msgspec.msgpack.decode(pending[0], type=_Note)
+        # A journal can come with a stranger's clone, and its note could name any file.
+        if note.origin != workspace.state_dir.stat().st_ino:
+            raise AgentctlError(
+                f"{workspace.state_dir} was copied here in the middle of a change to files.",
+                "Run any agentctl command in the original workspace and copy it again, "
+                "or, if it came with a clone, remove that folder.",
+            )
+        _carry_out(note, pending[1], workspace, journal)
 
 
 def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -> None:
@@ -159,6 +170,7 @@ def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -
                     f"{cause.hint} The next command finishes it; the journal has every file.",
                 ) from error
             undo = _Note([step.inverse() for step in reversed(note.steps[:index])], is_undo=True)
+            undo.origin = note.origin
             journal.begin_change(msgspec.msgpack.encode(undo))
             _carry_out(undo, 0, workspace, journal)
             raise AgentctlError(f"{cause.message} Nothing was changed.", cause.hint) from error

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.flow import plan
 from agentctl.flow.conditions import atoms
@@ -28,7 +29,7 @@ def choose_models(
 
     def choose(forced: str | None, requested: str) -> ModelChoice:
         return choose_model(
-            forced=forced, requested=requested, settings=project.settings, env=project.env
+            forced=forced, requested=requested, settings=project.settings, env=project.model_env
         )
 
     choices: Choices = {}
@@ -46,6 +47,13 @@ def choose_models(
         if kept:
             choices[requested] = msgspec.structs.replace(choices[requested], reason=_AS_BEFORE)
     return choices
+
+
+def agents_with_our_tools(flow: plan.Plan, choices: Choices) -> list[AgentSpec]:
+    steps = (node for node in flow.nodes() if isinstance(node, plan.CallAgent))
+    models = ((step.agent, choices[requested_model(flow, step)]) for step in steps)
+    numbers = {agent for agent, model in models if model.offers_tools and not model.delegates}
+    return [flow.agents[number] for number in sorted(numbers)]
 
 
 def check_model_name(project: Project, name: str) -> None:

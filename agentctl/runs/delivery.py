@@ -1,22 +1,27 @@
 """Delivers one attempt at a step through the runtime, and journals how it went."""
 
-import asyncio
-import json
 import time
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from agentctl.core.agent import AgentSpec
-from agentctl.core.events import Callee, Outcome, Purpose, StepFinished, StepStarted, ToolCalled
-from agentctl.core.model import ToolResult, Usage
+from agentctl.core.events import Asked, Callee, Charged, Outcome, Purpose, StepFinished, StepStarted
+from agentctl.core.limits import MAX_TURNS
+from agentctl.core.model import Usage
 from agentctl.flow import prompts
 from agentctl.flow.host import AgentCall, Command, Halted, Question
 from agentctl.models.choice import ModelChoice
 from agentctl.runs.choices import Choices
-from agentctl.runs.past import Request
+from agentctl.runs.desk import Desk
+from agentctl.runs.limits import RunLimits
+from agentctl.runs.past import Past, Request
+from agentctl.runs.progress import Progress
+from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
-from agentctl.runtime.actors import Done, ModelActor, ShellActor, Surroundings, Task
+from agentctl.runs.supervisor import StepSupervisor
+from agentctl.runtime.actors import Done, ModelActor, Prompt, Script, ShellActor, Surroundings
+from agentctl.runtime.deadline import Deadline
+from agentctl.runtime.gate import OverBudget, StepGate
 from agentctl.runtime.runtime import AgentId, Runtime
 
 _SHELL = "Bash"
@@ -25,101 +30,168 @@ _JUDGE = AgentSpec(
 )
 
 
-def purpose_of(request: Request) -> Purpose:
-    if isinstance(request, AgentCall):
-        return request.purpose
-    return "command" if isinstance(request, Command) else "judge"
-
-
 def text_of(request: Request) -> str:
     return request.script if isinstance(request, Command) else request.prompt
 
 
+@dataclass(kw_only=True)
 class Courier:
-    def __init__(
-        self, runtime: Runtime, around: Surroundings, choices: Choices, stream: Stream
-    ) -> None:
-        self._runtime = runtime
-        self._around = around
-        self._choices = choices
-        self._stream = stream
-        self.halt: str | None = None
-        """Set by an error that every further call would meet; nothing is sent while it stands."""
-        runtime.register_agent_type(_SHELL, partial(ShellActor, around))
+    runtime: Runtime
+    around: Surroundings
+    choices: Choices
+    limits: RunLimits
+    stream: Stream
+    secrets: Secrets
+    past: Past
+    desk: Desk
+    halt: str | None = None
+    """Set by an error that every further call would meet; nothing is sent while it stands."""
+
+    def __post_init__(self) -> None:
+        self._spent = self.past.progress.spent()
+        self.runtime.register_agent_type(_SHELL, partial(ShellActor, self.around))
 
     def model_for(self, request: Request) -> ModelChoice | None:
-        return None if isinstance(request, Command) else self._choices[request.model or ""]
+        return None if isinstance(request, Command) else self.choices[request.model or ""]
 
-    async def deliver(
-        self, request: Request, text: str, digest: str, *, last: bool
-    ) -> StepFinished:
+    async def deliver(self, request: Request, text: str, *, last: bool) -> StepFinished:
         """`last` says that no retry follows a failure."""
-        model = self.model_for(request)
-        ref = model.ref if model else None
-        purpose = purpose_of(request)
-        shown = request.shown if isinstance(request, Command) and text == request.script else text
-        async with self._runtime.slot():
+        agent_type = self._type_for(request)
+        async with self.runtime.slot(agent_type):
             if self.halt:
                 raise Halted(self.halt)
-            self._stream.publish(StepStarted(request.key, purpose, request.label, shown, ref))
-            started = time.monotonic()
-            done = await self._send(request, text, model)
-            finished = StepFinished(
-                request.key,
-                purpose,
-                request.label,
-                digest,
-                done.outcome,
-                seconds=round(time.monotonic() - started, 3),
-                usage=done.usage,
-                model=ref,
-                final=last and not done.halts,
-            )
-            if isinstance(request, AgentCall):
-                finished.agent = Callee(request.agent.id, request.agent.kind, request.agent.version)
-            elif isinstance(request, Question) and model and done.outcome.status == "passed":
-                finished.judgement = prompts.read_judgement(
-                    done.outcome.output, request.options, trusted=model.offers_tools
-                )
-            self._stream.publish(finished)
+            started = self._start(request, text)
+            began = time.monotonic()
+            done = await self._send(request, text, AgentId(agent_type, request.key))
+            finished = self._finish(request, started, done, time.monotonic() - began)
+            finished.final = last and not done.halts
+            self.stream.publish(finished)
             if done.halts:
                 self.halt = f"step {request.key} ({request.label}) failed: {done.outcome.error}"
             return finished
 
-    async def _send(self, request: Request, text: str, model: ModelChoice | None) -> Done:
-        task = Task(
-            text,
-            self._stream.text_of(request.key),
-            partial(self._tool_called, request.key),
-            model.ref if model else "",
-            with_tools=purpose_of(request) == "agent" and bool(model and model.offers_tools),
+    def _start(self, request: Request, text: str) -> StepStarted:
+        model, agent = self.model_for(request), _agent_of(request)
+        is_as_written = text == text_of(request)
+        digest = self.past.digest(request) + ("" if is_as_written else self.past.digest_of(text))
+        earlier = self.past.progress.of(request.key)
+        started = StepStarted(
+            request.key,
+            _purpose_of(request),
+            request.label,
+            request.shown if isinstance(request, Command) and is_as_written else text,
+            model.ref if model else None,
+            agent.id if agent else None,
+            digest,
+            continues=earlier.can_continue(digest, bool(model and model.delegates)),
+            delegated=bool(model and model.delegates),
         )
-        recipient = AgentId(self._type_for(request), request.key)
-        seconds = None if isinstance(request, Question) else request.timeout
+        self.stream.publish(started)
+        return started
+
+    def _finish(
+        self, request: Request, started: StepStarted, done: Done, seconds: float
+    ) -> StepFinished:
+        finished = StepFinished(
+            request.key,
+            started.purpose,
+            request.label,
+            self.past.digest(request),
+            done.outcome,
+            seconds=round(seconds, 3),
+            usage=done.usage,
+            model=started.model,
+            restart=done.restart,
+        )
+        if agent := _agent_of(request):
+            finished.agent = Callee(agent.id, agent.kind, agent.version)
+        elif isinstance(request, Question) and done.outcome.status == "passed":
+            trusted = self.choices[request.model or ""].offers_tools
+            finished.judgement = prompts.read_judgement(
+                done.outcome.output, request.options, trusted=trusted
+            )
+        return finished
+
+    async def _send(self, request: Request, text: str, recipient: AgentId) -> Done:
+        own_timeout = None if isinstance(request, Question) else request.timeout
+        seconds = own_timeout or self.limits.of_step(_agent_of(request)).seconds
+        progress, deadline = self.past.progress.of(request.key), Deadline()
+        before = list(progress.unbilled)
+        message = (
+            Script(text, self.stream.text_of(request.key))
+            if isinstance(request, Command)
+            else self._prompt(request, text, recipient, progress, deadline)
+        )
         try:
-            async with asyncio.timeout(seconds):
-                done: Done = await self._runtime.send_message(task, recipient)
+            async with deadline.after(seconds):
+                done: Done = await self.runtime.send_message(message, recipient)
         except TimeoutError:
             outcome = Outcome("failed", error=f"it did not end within its timeout of {seconds:g}s")
-            return Done(outcome, Usage() if model else None)
+            return Done(
+                outcome, Usage.total(progress.unbilled) if isinstance(message, Prompt) else None
+            )
+        except OverBudget as over:
+            asked = Asked(request.key, request.label, str(over), kind="budget", rule=over.remedy)
+            self.stream.publish(asked)
+            raise self.desk.pause(asked) from None
         finally:
-            self._runtime.retire(recipient)
-        return done
+            self.runtime.retire(recipient)
+        return replace(done, usage=Usage.total([*before, done.usage])) if done.usage else done
+
+    def _prompt(
+        self,
+        request: AgentCall | Question,
+        text: str,
+        recipient: AgentId,
+        progress: Progress,
+        deadline: Deadline,
+    ) -> Prompt:
+        key, model, agent = request.key, self.choices[request.model or ""], _agent_of(request)
+        limits = self.limits.of_step(agent)
+        return Prompt(
+            text=text,
+            model=model,
+            with_tools=_purpose_of(request) == "agent" and model.offers_tools,
+            max_turns=limits.max_turns or MAX_TURNS,
+            max_tokens=limits.max_tokens,
+            on_text=self.stream.text_of(key),
+            gate=StepGate(
+                self.runtime.traffic,
+                self.runtime.policies(recipient.type),
+                model.ref,
+                deadline,
+                lambda amount: self.stream.publish(
+                    Charged(key, agent.id if agent else None, *amount)
+                ),
+            ),
+            keeper=StepSupervisor(
+                key,
+                request.label,
+                progress,
+                stream=self.stream,
+                secrets=self.secrets,
+                desk=self.desk,
+                deadline=deadline,
+            ),
+        )
 
     def _type_for(self, request: Request) -> str:
         if isinstance(request, Command):
             return _SHELL
-        agent = request.agent if isinstance(request, AgentCall) else _JUDGE
+        agent = _agent_of(request) or _JUDGE
         # A flow and its sub-flow may each have their own agent of one name.
         name = f"{agent.id}@{agent.version}"
-        if not self._runtime.has_agent_type(name):
-            self._runtime.register_agent_type(name, partial(ModelActor, agent, self._around))
+        if not self.runtime.has_agent_type(name):
+            policy = self.limits.policy_of(agent, self._spent)
+            self.runtime.register_agent_type(name, partial(ModelActor, agent, self.around), policy)
         return name
 
-    def _tool_called(
-        self, key: str, tool: str, arguments: Mapping[str, Any], result: ToolResult
-    ) -> None:
-        # A model may write half of a surrogate pair, which no encoder takes.
-        text = json.dumps([tool, arguments], ensure_ascii=False).encode(errors="replace")
-        tool, given = json.loads(text)
-        self._stream.publish(ToolCalled(key, tool, given, result.ok, result.text))
+
+def _agent_of(request: Request) -> AgentSpec | None:
+    return request.agent if isinstance(request, AgentCall) else None
+
+
+def _purpose_of(request: Request) -> Purpose:
+    if isinstance(request, AgentCall):
+        return request.purpose
+    return "command" if isinstance(request, Command) else "judge"

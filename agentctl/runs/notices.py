@@ -3,29 +3,26 @@
 from collections.abc import Iterator
 
 from agentctl.core.events import Notice
-from agentctl.flow import plan
-from agentctl.runs.choices import Choices, requested_model
+from agentctl.runs.choices import Choices, agents_with_our_tools
 from agentctl.runs.past import Past
-from agentctl.tools.toolbox import TOOLS, missing_tools
+from agentctl.runs.run import Run
+from agentctl.tools.workbench import Workbench
 
 
-def notices(flow: plan.Plan, choices: Choices, past: Past) -> Iterator[Notice]:
+def notices(run: Run, choices: Choices, past: Past, workbench: Workbench) -> Iterator[Notice]:
+    flow = run.plan
     for ref, reason in {choice.ref: choice.reason for choice in choices.values()}.items():
         yield Notice(f"Model: {ref} ({reason})")
     for note in dict.fromkeys(note for choice in choices.values() for note in choice.notes):
         yield Notice(note)
-    with_tools = dict.fromkeys(
-        flow.agents[node.agent]
-        for node in flow.nodes()
-        if isinstance(node, plan.CallAgent) and choices[requested_model(flow, node)].offers_tools
-    )
-    if lacking := {agent.name: tools for agent in with_tools if (tools := missing_tools(agent))}:
+    agents = agents_with_our_tools(flow, choices)
+    if lacking := {a.name: tools for a in agents if (tools := workbench.missing_tools(a))}:
         names = dict.fromkeys(tool for tools in lacking.values() for tool in tools)
-        yield Notice(
-            f"No such tools here: {', '.join(names)} (named by {', '.join(lacking)}). "
-            f"Agents can use {', '.join(TOOLS)}.",
-            warning=True,
-        )
+        text = f"No such tools here: {', '.join(names)} (named by {', '.join(lacking)})."
+        if "WebSearch" in names:
+            text += " For WebSearch, add an MCP server that searches, or use --model claude-code."
+        yield Notice(text, warning=True)
+    yield from (Notice(text, warning=True) for text in run.warnings)
     for step in past.in_flight.values():
         if step.purpose == "command":
             text = f"Step {step.key} was under way when the run stopped, and runs again"

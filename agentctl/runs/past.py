@@ -9,7 +9,9 @@ import msgspec
 
 from agentctl.core import events
 from agentctl.core.events import Answered, Asked, Event, Reply, StepFinished, StepStarted
-from agentctl.flow.host import AgentCall, Command, Confirmation, Question, Stop
+from agentctl.flow.host import AgentCall, Command, Question
+from agentctl.runs.person import Inquiry
+from agentctl.runs.progress import Progresses
 from agentctl.runs.secrets import Secrets
 
 Request = AgentCall | Command | Question
@@ -24,8 +26,10 @@ class Past:
         self._noted: dict[tuple[type, str], Event] = {}
         self.waiting: dict[str, Asked] = {}
         self.in_flight: dict[str, StepStarted] = {}
+        self.progress = Progresses()
         for event in history:
             self._learn(event)
+            self.progress(event)
 
     def _learn(self, event: Event) -> None:
         match event:
@@ -35,7 +39,10 @@ class Past:
                 self.in_flight.pop(event.key, None)
                 self._finished[event.key] = event
                 self._noted.pop((events.StepRevised, event.key), None)
-            case Asked():
+            case events.RunStarted():
+                # A rule may have settled these since, which leaves no answer in the journal.
+                self.waiting = {k: a for k, a in self.waiting.items() if a.kind != "permission"}
+            case Asked() if event.kind != "budget":
                 self.waiting[event.key] = event
             case Answered():
                 self.waiting.pop(event.key, None)
@@ -47,7 +54,7 @@ class Past:
                     self._finished.pop(key, None)
                     self._answers.pop(key, None)
 
-    def digest(self, request: Request | Stop | Confirmation) -> str:
+    def digest(self, request: Request | Inquiry) -> str:
         """The same for the same request, also with a new secret or in a moved workspace."""
         match request:
             case AgentCall():
@@ -58,6 +65,9 @@ class Past:
                 text = request.prompt
             case _:
                 text = request.question
+        return self.digest_of(text)
+
+    def digest_of(self, text: str) -> str:
         text = self._secrets.hide(text.replace(str(self._scratch), self._scratch.name))
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -71,10 +81,15 @@ class Past:
             return None
         return self._secrets.revealed(found)
 
-    def reply(self, request: Stop | Confirmation) -> Reply | None:
+    def reply(self, request: Inquiry) -> Reply | None:
         found = self._answers.get(request.key)
         matches = found and found.digest == self.digest(request)
         return self._secrets.revealed(found.reply) if found and matches else None
+
+    def awaits(self, asked: Asked) -> bool:
+        """Whether this is the question that was left waiting. A diff may have changed since."""
+        left = self.waiting.get(asked.key)
+        return left is not None and self.digest_of(left.question) == self.digest_of(asked.question)
 
     def has_noted(self, event: events.Decided | events.StepRevised) -> bool:
         return self._noted.get((type(event), event.key)) == self._secrets.hidden(event)
@@ -83,8 +98,9 @@ class Past:
 class Reusable:
     """An earlier run's answers, for `--reuse`. Each serves once, so a loop still moves on."""
 
-    def __init__(self, run: str = "", history: Iterable[Event] = ()) -> None:
-        self.run = run
+    def __init__(self, run: str, history: Iterable[Event], secrets: Secrets) -> None:
+        self._run = run
+        self._secrets = secrets
         passed: dict[str, StepFinished] = {}
         for event in history:
             if isinstance(event, StepFinished) and event.model and event.outcome.status == "passed":
@@ -102,4 +118,6 @@ class Reusable:
             return None
         answer = next((answer for answer in answers if answer.key == key), answers[0])
         answers.remove(answer)
-        return answer
+        return msgspec.structs.replace(
+            self._secrets.revealed(answer), usage=None, seconds=0.0, reused_from=self._run
+        )

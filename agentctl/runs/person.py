@@ -6,10 +6,41 @@ from typing import Literal, Protocol
 
 from agentctl.core.errors import InvalidInput
 from agentctl.core.events import Asked, Outcome, Reply
+from agentctl.core.supervision import Leave
+from agentctl.core.text import well_formed
 from agentctl.flow.host import Confirmation, StepRequest, Stop
 
 _YES = ("yes", "y", "passed", "pass", "true")
 _NO = ("no", "n", "failed", "fail", "false")
+ONCE = "once"
+ALWAYS = "always"
+
+
+@dataclass(frozen=True)
+class Permission:
+    """An agent wants to use a tool that no rule grants."""
+
+    key: str
+    label: str
+    leave: Leave
+
+    @property
+    def question(self) -> str:
+        leave = self.leave
+        parts = (f"May it use {leave.tool}: {leave.subject}", leave.preview.rstrip(), leave.caution)
+        return well_formed("\n".join(filter(None, parts)))
+
+
+@dataclass(frozen=True)
+class Query:
+    """An agent's own question: a checkpoint from inside a step."""
+
+    key: str
+    label: str
+    question: str
+
+
+Inquiry = Stop | Confirmation | Permission | Query
 
 
 @dataclass(frozen=True)
@@ -20,7 +51,7 @@ class Recovery:
 
 
 class Person(Protocol):
-    async def ask(self, request: Stop | Confirmation) -> Reply | None:
+    async def ask(self, request: Inquiry) -> Reply | None:
         """None leaves the question open and pauses the run."""
 
     async def recover(self, request: StepRequest, text: str, outcome: Outcome) -> Recovery: ...
@@ -45,16 +76,23 @@ def replies_for(
             raise InvalidInput("--at needs an answer.", "Add --yes, --answer TEXT or --reject.")
         return {}
     chosen = [asked for asked in waiting.values() if at is None or _is_called(asked, at)]
+    if not reject and answer not in (ONCE, ALWAYS):
+        # Neither --yes nor an answer meant for a checkpoint ever grants a tool.
+        chosen = [asked for asked in chosen if asked.kind != "permission"]
     listed = ", ".join(f"{asked.key} ({asked.name})" for asked in waiting.values()) or "nothing"
     if not chosen and (at or not yes):
-        raise InvalidInput(f"No such question waits. The run waits at: {listed}.")
+        raise InvalidInput(
+            f"No question that takes this answer waits. The run waits at: {listed}.",
+            "A tool is granted with --allow RULE, or with --answer once." if waiting else None,
+        )
     if len(chosen) > 1 and (at or answer is not None):
         raise InvalidInput(f"Several questions wait: {listed}.", f"Pick one: --at {chosen[0].key}")
     return {asked.key: _reply(asked, reject, answer) for asked in chosen}
 
 
 def _is_called(asked: Asked, at: str) -> bool:
-    return at == asked.key or at.removeprefix("@") == asked.name.removeprefix("@")
+    names = (asked.key, asked.key.partition("+")[0], asked.name.removeprefix("@"))
+    return at.removeprefix("@") in names
 
 
 def _reply(asked: Asked, reject: bool, answer: str | None) -> Reply:

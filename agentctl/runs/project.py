@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from typing import Any
 
+from agentctl.catalog import trust
 from agentctl.catalog.catalog import Catalog, Resolution
-from agentctl.catalog.settings import load_settings
+from agentctl.catalog.settings import load_settings, powerful_settings
 from agentctl.catalog.workspace import Workspace
-from agentctl.core.errors import AgentctlError, AgentNotFound
+from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.core.settings import Settings
+from agentctl.core.text import did_you_mean
 from agentctl.journal.journal import Journal
 from agentctl.runs.changes import Change, finish_pending
 from agentctl.runs.clock import local_time
@@ -27,6 +30,34 @@ class Project:
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.workspace, self.env)
+
+    @property
+    def model_env(self) -> Mapping[str, str]:
+        """The environment, with the settings' addresses where it has none."""
+        from agentctl.models.refs import PROVIDERS
+
+        addresses = {}
+        for name, provider in self.settings.providers.items():
+            if name not in PROVIDERS:
+                hint = did_you_mean(name, PROVIDERS) or f"There are: {', '.join(PROVIDERS)}."
+                raise InvalidInput(
+                    f"The settings name a provider {name!r}, which there is not.", hint
+                )
+            if not self.env.get(PROVIDERS[name].url_variable):
+                addresses[PROVIDERS[name].url_variable] = provider.base_url
+        return {**self.env, **addresses}
+
+    def untrusted_settings(self) -> dict[str, Any]:
+        settings = powerful_settings(self.workspace)
+        return {} if not settings or trust.is_trusted(self.workspace, settings) else settings
+
+    def trust(self, settings: Mapping[str, Any]) -> None:
+        """Exactly these, in the place of any that were trusted before."""
+        if settings:
+            trust.trust(self.workspace, settings)
+        else:
+            trust.revoke(self.workspace)
+        vars(self).pop("settings", None)
 
     @property
     def journal(self) -> Journal:

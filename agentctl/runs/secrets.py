@@ -11,7 +11,10 @@ from agentctl.models.refs import PROVIDERS
 T = TypeVar("T")
 
 _TEXT_FIELDS = frozenset(
-    ("prompt", "label", "text", "question", "error", "output", "reason", "result", "arguments")
+    (
+        *("prompt", "label", "text", "question", "error", "output", "reason"),
+        *("result", "arguments", "reply", "evidence", "memo", "rule"),
+    )
 )
 # A local server takes any word for a key, and hiding `ollama` everywhere would garble answers.
 _SHORTEST_KEY = 12

@@ -14,8 +14,15 @@ _SHOWN_CHARACTERS = 300
 
 class Stream:
     def __init__(
-        self, runs: Runs, run: RunRecord, secrets: Secrets, listeners: Sequence[Listener]
+        self,
+        runs: Runs,
+        run: RunRecord,
+        secrets: Secrets,
+        listeners: Sequence[Listener],
+        learner: Listener,
     ) -> None:
+        """`learner` hears each event once; `listeners` also hear those that are replayed."""
+        self._learner = learner
         self._runs = runs
         self._run = run
         self._secrets = secrets
@@ -25,6 +32,7 @@ class Stream:
         event.time = time.time()
         event = self._secrets.hidden(event)
         self._runs.append(self._run, event)
+        self._learner(event)
         self._tell(event)
 
     def _tell(self, event: Event) -> None:

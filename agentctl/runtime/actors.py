@@ -3,16 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Protocol
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Outcome
-from agentctl.core.model import Delegation, ModelError, Request, ToolResult, Usage
-from agentctl.core.settings import Settings
+from agentctl.core.model import Delegation, ModelError, Request, Toolbox, Turn, Usage
+from agentctl.core.supervision import Gate, Supervisor
+from agentctl.models.choice import ModelChoice
 from agentctl.models.pool import ModelPool
-from agentctl.models.unsupervised import NoSupervisor, OpenGate
 from agentctl.tools.command import run_script
-from agentctl.tools.toolbox import AgentToolbox
+from agentctl.tools.workbench import StepToolbox, Workbench
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,38 @@ class Surroundings:
     root: Path
     extra_dirs: Sequence[Path]
     env: Mapping[str, str]
-    settings: Settings
     models: ModelPool
+    workbench: Workbench
+    rules: Callable[[], Sequence[str]]
+
+
+class Keeper(Supervisor, Protocol):
+    """Keeps a step's progress, so that a later attempt can go on from it."""
+
+    @property
+    def turns(self) -> Sequence[Turn]: ...
+
+    def keep_turn(self, turn: Turn) -> None: ...
+
+    def keeping(self, toolbox: StepToolbox) -> Toolbox: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    text: str
+    model: ModelChoice
+    with_tools: bool
+    max_turns: int
+    max_tokens: int | None
+    on_text: Callable[[str], None]
+    gate: Gate
+    keeper: Keeper
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class Script:
     text: str
-    """A prompt, or a script."""
     on_text: Callable[[str], None]
-    on_tool: Callable[[str, Mapping[str, Any], ToolResult], None]
-    model: str = ""
-    with_tools: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +64,8 @@ class Done:
     usage: Usage | None = None
     halts: bool = False
     """Every further call would fail in the same way."""
+    restart: bool = False
+    """Another attempt must begin afresh."""
 
 
 class ModelActor:
@@ -49,34 +73,38 @@ class ModelActor:
         self._agent = agent
         self._around = around
 
-    async def on_message(self, task: Task) -> Done:
-        around = self._around
+    async def on_message(self, prompt: Prompt) -> Done:
+        around, keeper = self._around, prompt.keeper
+        toolless = msgspec.structs.replace(self._agent, tools=())
+        agent = self._agent if prompt.with_tools else toolless
+        toolbox = await around.workbench.toolbox(
+            toolless if prompt.model.delegates else agent, keeper
+        )
         request = Request(
-            system=self._agent.prompt,
-            prompt=task.text,
-            toolbox=AgentToolbox(
-                self._agent, around.root, around.extra_dirs, task.on_tool, enabled=task.with_tools
-            ),
-            max_tokens=around.settings.max_tokens,
-            max_turns=around.settings.max_turns,
-            on_text=task.on_text,
-            gate=OpenGate(),
-            supervisor=NoSupervisor(),
-            turns=(),
-            on_turn=lambda _: None,
+            system=agent.prompt,
+            prompt=prompt.text,
+            toolbox=keeper.keeping(toolbox),
+            max_tokens=prompt.max_tokens,
+            max_turns=prompt.max_turns,
+            on_text=prompt.on_text,
+            gate=prompt.gate,
+            supervisor=keeper,
+            turns=keeper.turns,
+            on_turn=keeper.keep_turn,
             delegation=Delegation(
-                tools=self._agent.tools if task.with_tools else (),
-                disallowed_tools=self._agent.disallowed_tools,
-                rules=tuple,
+                tools=agent.tools,
+                disallowed_tools=agent.disallowed_tools,
+                rules=around.rules,
                 root=str(around.root),
                 extra_dirs=tuple(map(str, around.extra_dirs)),
             ),
         )
         try:
-            model = await around.models.get(task.model)
+            model = await around.models.get(prompt.model.ref)
             answer = await model.answer(request)
         except ModelError as error:
-            return Done(Outcome("failed", error.partial, str(error)), error.usage, error.halts)
+            outcome = Outcome("failed", error.partial, str(error))
+            return Done(outcome, error.usage, error.halts, error.restart)
         return Done(Outcome("passed", answer.text), answer.usage)
 
 
@@ -84,5 +112,6 @@ class ShellActor:
     def __init__(self, around: Surroundings) -> None:
         self._around = around
 
-    async def on_message(self, task: Task) -> Done:
-        return Done(await run_script(task.text, self._around.root, self._around.env, task.on_text))
+    async def on_message(self, script: Script) -> Done:
+        around = self._around
+        return Done(await run_script(script.text, around.root, around.env, script.on_text))

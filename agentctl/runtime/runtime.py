@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+from agentctl.runtime.gate import Traffic
+from agentctl.runtime.policy import Policy
 
 
 class AgentId(NamedTuple):
@@ -24,28 +27,41 @@ class _Instance:
 
 
 class Runtime:
-    def __init__(self, max_parallel: int) -> None:
+    def __init__(self, policy: Policy) -> None:
+        self.traffic = Traffic()
+        self._policy = policy
         self._factories: dict[str, Callable[[], Actor]] = {}
+        self._policies: dict[str, Policy] = {}
         self._instances: dict[AgentId, _Instance] = {}
-        self._slots = asyncio.Semaphore(max_parallel)
         self._senders: set[asyncio.Task[Any]] = set()
 
-    def register_agent_type(self, name: str, factory: Callable[[], Actor]) -> None:
+    def register_agent_type(
+        self, name: str, factory: Callable[[], Actor], policy: Policy | None = None
+    ) -> None:
         if name in self._factories:
             raise ValueError(f"the agent type {name!r} is already registered")
         self._factories[name] = factory
+        if policy:
+            self._policies[name] = policy
 
     def has_agent_type(self, name: str) -> bool:
         return name in self._factories
 
+    def policies(self, agent_type: str) -> list[Policy]:
+        """The type's own first, so that its waiting deliveries hold none of the shared slots."""
+        own = self._policies.get(agent_type)
+        return [own, self._policy] if own else [self._policy]
+
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        """Wait until fewer than `max_parallel` deliveries are under way."""
+    async def slot(self, agent_type: str) -> AsyncIterator[None]:
+        """Wait until each policy has room for one more delivery."""
         task = asyncio.current_task()
         assert task is not None
         self._senders.add(task)
         try:
-            async with self._slots:
+            async with AsyncExitStack() as held:
+                for policy in self.policies(agent_type):
+                    await held.enter_async_context(policy.slots)
                 yield
         finally:
             self._senders.discard(task)

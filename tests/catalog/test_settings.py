@@ -48,7 +48,7 @@ def test_a_bom_and_crlf_make_no_difference(workspace, write):
     [
         ("\nmodel = gpt", "not valid TOML.*line 2", "quotes"),
         ("# max-parallel = 1\nmax-parallel = 2", ":2: `max-parallel` is not a", "max_parallel"),
-        ("zzz = 1", ":1: `zzz`", "The keys are: model"),
+        ("zzz = 1", ":1: `zzz`", "The keys are: max_parallel"),
         ('\nmax_parallel = "8"', ":2: `max_parallel`.*got `str`", "max_parallel = 8"),
         ("max_parallel = 0", ">= 1", "max_parallel = 8"),
         ("[aliases]\na = 'x'\nb = 1", ":3: `aliases.b`", "aliases.NAME"),

@@ -1,5 +1,8 @@
 """What goes wrong around a run gets a short message that names the cause."""
 
+import os
+import shutil
+import signal
 import socket
 import sqlite3
 
@@ -73,3 +76,18 @@ def test_a_journal_from_a_newer_release_is_left_alone(cli):
 def test_a_corrupt_journal_is_named(cli):
     cli.write(".agentctl/journal.db", "this is no database" * 100)
     assert "journal.db" in cli("run", "-e", 'Bash:"true"', code=1).err
+
+
+def test_a_journal_that_came_with_a_clone_writes_no_file(cli, tmp_path):
+    create = ("create", "planted", "-d", "d", "--prompt", "p")
+    cli(*create, before=die_before_writing, code=-signal.SIGKILL)
+    clone = shutil.copytree(cli.root, tmp_path / "clone")
+    assert "was copied here" in cli("list", cwd=clone, code=1).err
+    assert not (clone / "agents").exists()
+    assert "planted" in cli("list").out
+
+
+def die_before_writing():
+    from agentctl.runs import changes
+
+    changes._write_atomically = lambda *_: os.kill(os.getpid(), signal.SIGKILL)

@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from agentctl.core.settings import Limits
+from agentctl.runtime.policy import Policy
 from agentctl.runtime.runtime import AgentId, Runtime
 
 
@@ -19,7 +21,7 @@ class Recorder:
 
 def deliver(keys):
     async def main():
-        runtime = Runtime(max_parallel=8)
+        runtime = Runtime(Policy(Limits()))
         runtime.register_agent_type("r", lambda: Recorder(log))
         assert log == []
         sends = (runtime.send_message(n, AgentId("r", key)) for n, key in enumerate(keys, 1))
@@ -38,7 +40,7 @@ def test_different_instances_run_at_once():
 
 
 def test_a_type_is_registered_once():
-    runtime = Runtime(max_parallel=1)
+    runtime = Runtime(Policy(Limits()))
     runtime.register_agent_type("r", list)
     with pytest.raises(ValueError, match="already registered"):
         runtime.register_agent_type("r", list)

@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 from agentctl.cli import output
+from agentctl.cli import run_flags as flags
 from agentctl.cli.shared import (
     DryRun,
     Expression,
@@ -21,17 +22,6 @@ from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from typer._click import Context
-
-Promote = Annotated[
-    str | None,
-    typer.Option(
-        "--promote", metavar="a,b|all|none", help="The temp agents to keep, without being asked."
-    ),
-]
-KeepTemp = Annotated[bool, typer.Option("--keep-temp", help="Clean nothing up afterwards.")]
-MaxParallel = Annotated[
-    int | None, typer.Option("--max-parallel", min=1, metavar="N", help="Steps at once (8).")
-]
 
 
 class RunCommand(TyperCommand):
@@ -52,8 +42,8 @@ def run(
     parameters: Parameters = None,
     model: Model = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")] = False,
-    promote: Promote = None,
-    keep_temp: KeepTemp = False,
+    promote: flags.Promote = None,
+    keep_temp: flags.KeepTemp = False,
     reuse: Annotated[
         str | None,
         typer.Option(
@@ -63,7 +53,15 @@ def run(
             autocompletion=complete_run,
         ),
     ] = None,
-    max_parallel: MaxParallel = None,
+    allow: flags.Allow = None,
+    add_dir: flags.AddDir = None,
+    budget: flags.Budget = None,
+    token_budget: flags.TokenBudget = None,
+    max_parallel: flags.MaxParallel = None,
+    rate: flags.Rate = None,
+    timeout: flags.Timeout = None,
+    max_turns: flags.MaxTurns = None,
+    max_tokens: flags.MaxTokens = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -72,24 +70,26 @@ def run(
     Example: agentctl run release-notes -p COUNT=20 --model sonnet
     """
     from agentctl.cli.dialogues.parameters import ask_parameter
+    from agentctl.cli.dialogues.trust import offer_trust
     from agentctl.cli.flow_input import flow_text
     from agentctl.cli.views import plans
     from agentctl.cli.views.diagnostics import show_diagnostics
     from agentctl.runs.choices import choose_models
     from agentctl.runs.history import run_to_reuse
     from agentctl.runs.parameters import given_values, prepare
-    from agentctl.runs.temp_files import wanted_names
+    from agentctl.runs.readiness import check_ready
 
-    project = open_project()
+    project, options = open_project(), flags.options_from(ctx)
+    offer_trust(project, asks=not dry_run)
     given = given_values(parameters or (), project.env)
     ask = ask_parameter if output.has_terminal() else None
     source = flow_text(project, flow, expression)
     prepared = prepare(project, source, given, ask, needs_values=not dry_run)
     plan = prepared.plan
     show_diagnostics(prepared.warnings, output.console(stderr=True))
-    wanted_names(promote, plan)
     choices = choose_models(project, plan, model)
-    reused = None if reuse is None else run_to_reuse(project, reuse, plan.file)
+    check_ready(project, plan, choices, options)
+    options.reuse = None if reuse is None else run_to_reuse(project, reuse, plan.file)
     if dry_run and as_json:
         output.as_json({"steps": plans.steps_json(plan, choices), "missing": prepared.missing})
         return
@@ -99,14 +99,11 @@ def run(
 
     from agentctl.cli.conduct import conduct
     from agentctl.cli.views.downloads import fetch_models
-    from agentctl.runs.run import Options, start
+    from agentctl.runs.run import start
 
     if broken := project.catalog().registry_error():
         raise InvalidInput(broken.message, broken.hint)
     fetch_models(choice.ref for choice in choices.values())
-    options = Options(
-        yes=yes, promote=promote, keep_temp=keep_temp, max_parallel=max_parallel, reuse=reused
-    )
     with start(project, plan, choices, options) as started:
         code = conduct(
             started, choices, prepared.secrets, as_json=as_json, directory=_directory(ctx)
@@ -132,9 +129,17 @@ def resume(
     ] = None,
     parameters: Parameters = None,
     model: Model = None,
-    promote: Promote = None,
-    keep_temp: KeepTemp = False,
-    max_parallel: MaxParallel = None,
+    promote: flags.Promote = None,
+    keep_temp: flags.KeepTemp = False,
+    allow: flags.Allow = None,
+    add_dir: flags.AddDir = None,
+    budget: flags.Budget = None,
+    token_budget: flags.TokenBudget = None,
+    max_parallel: flags.MaxParallel = None,
+    rate: flags.Rate = None,
+    timeout: flags.Timeout = None,
+    max_turns: flags.MaxTurns = None,
+    max_tokens: flags.MaxTokens = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
@@ -144,6 +149,7 @@ def resume(
     """
     from agentctl.cli.conduct import conduct
     from agentctl.cli.dialogues.parameters import ask_parameter
+    from agentctl.cli.dialogues.trust import offer_trust
     from agentctl.cli.views.downloads import fetch_models
     from agentctl.cli.views.previews import preview_json, show_preview
     from agentctl.runs.choices import choose_models
@@ -151,9 +157,9 @@ def resume(
     from agentctl.runs.parameters import given_values, secrets_again
     from agentctl.runs.person import replies_for
     from agentctl.runs.preview import preview
+    from agentctl.runs.readiness import check_ready
     from agentctl.runs.run import reopen
     from agentctl.runs.secrets import Secrets
-    from agentctl.runs.temp_files import wanted_names
     from agentctl.runs.usage import catch_up
 
     project = open_project()
@@ -167,16 +173,15 @@ def resume(
         if dry_run:
             show_preview(reopened, preview(reopened, replies))
             return
-        options = reopened.options
-        options.yes |= yes and not waiting
-        options.keep_temp |= keep_temp
-        options.promote = promote or options.promote
-        options.max_parallel = max_parallel or options.max_parallel
-        wanted_names(options.promote, reopened.plan)
+        offer_trust(project, asks=True)
+        newer = flags.options_from(ctx)
+        newer.yes = yes and not replies
+        options = reopened.options = reopened.options.updated(newer)
         given = given_values(parameters or (), project.env)
         ask = ask_parameter if output.has_terminal() else None
         secrets = secrets_again(reopened.plan, given, project.env, ask)
         choices = choose_models(project, reopened.plan, model, options.models)
+        check_ready(project, reopened.plan, choices, options)
         catch_up(project)
         fetch_models(choice.ref for choice in choices.values())
         code = conduct(

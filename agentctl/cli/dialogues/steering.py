@@ -9,13 +9,14 @@ from typing import TypeVar
 
 from agentctl.cli import output
 from agentctl.cli.dialogues import terminal
+from agentctl.cli.dialogues.permission import ask_permission
 from agentctl.core.errors import AgentctlError
 from agentctl.core.events import Outcome, Reply
 from agentctl.flow import plan
 from agentctl.flow.host import Command, Confirmation, StepRequest, Stop
 from agentctl.flow.outline import jump_targets, title
 from agentctl.flow.results import Result
-from agentctl.runs.person import Recovery, pick_option
+from agentctl.runs.person import Inquiry, Permission, Query, Recovery, pick_option
 from agentctl.runs.secrets import Secrets
 
 T = TypeVar("T")
@@ -44,10 +45,8 @@ class TerminalPerson:
         self._secrets = secrets
         self._set_aside = set_aside
 
-    async def ask(self, request: Stop | Confirmation) -> Reply | None:
-        if isinstance(request, Stop):
-            return await self._converse(lambda: self._checkpoint(request), None)
-        return await self._converse(lambda: self._confirm(request), None)
+    async def ask(self, request: Inquiry) -> Reply | None:
+        return await self._converse(lambda: self._dialogue(request), None)
 
     async def recover(self, request: StepRequest, text: str, outcome: Outcome) -> Recovery:
         return await self._converse(lambda: _recover(request, text, outcome), Recovery("quit"))
@@ -68,6 +67,20 @@ class TerminalPerson:
         with self._set_aside():
             threading.Thread(target=work, daemon=True).start()
             return await asyncio.wrap_future(answer)
+
+    def _dialogue(self, request: Inquiry) -> Reply | None:
+        match request:
+            case Stop():
+                return self._checkpoint(request)
+            case Confirmation():
+                return self._confirm(request)
+            case Permission():
+                return ask_permission(request, self._secrets.hide)
+            case Query():
+                self._say(f"\n{request.label} asks:", "bold")
+                self._say(request.question)
+                typed = terminal.ask("Your answer (or Enter to decline):")
+                return Reply("approve", typed) if typed else Reply("reject")
 
     def _say(self, text: str, style: str = "") -> None:
         output.say(self._secrets.hide(text), style)

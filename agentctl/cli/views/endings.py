@@ -7,6 +7,7 @@ from agentctl.cli import output
 from agentctl.cli.views.figures import duration, spending
 from agentctl.cli.views.runs import tally_json
 from agentctl.core.errors import AgentctlError
+from agentctl.core.events import Asked
 from agentctl.core.text import counted
 from agentctl.flow.interpreter import Ending
 from agentctl.journal.calls import Tally
@@ -45,22 +46,29 @@ def show_way_on(run: Run, ending: Ending, directory: str | None) -> None:
     if ending.status != "paused" or not run.waiting:
         output.say(f"Finished steps are kept. Go on with: {resume}")
         return
-    for asked in run.waiting:
-        output.say(
-            f" {asked.question.strip()}".rstrip(),
-            label=f"Waiting at {asked.key} {asked.name}",
-            label_style="bold",
+    budgets = {asked.rule: asked for asked in run.waiting if asked.kind == "budget"}
+    questions = [asked for asked in run.waiting if asked.kind != "budget"]
+    for asked in (*questions, *budgets.values()):
+        question = output.visible(asked.question.strip())
+        label = f"Waiting at {asked.key} ({asked.name}){':' * bool(question)}"
+        output.say(f" {question}".rstrip(), label=label, label_style="bold")
+        output.say(f"  {_way_on(asked, resume, several=len(questions) > 1)}")
+
+
+def _way_on(asked: Asked, resume: str, *, several: bool) -> str:
+    at, rule = f" --at {asked.key}" * several, asked.rule or ""
+    if asked.kind == "budget":
+        more = (
+            f"{resume} {rule} MORE"
+            if rule.startswith("--")
+            else f"Raise {rule} in agentctl.toml, then: {resume}"
         )
-        at = f" --at {asked.key}" * (len(run.waiting) > 1)
-        is_route = bool(asked.options) and asked.options[0].isdigit()
-        ways = (
-            "--answer NUMBER"
-            if is_route
-            else "--yes | --reject"
-            if asked.options
-            else "--yes | --answer TEXT | --reject"
-        )
-        output.say(f"  {resume}{at} {ways}")
+        return f"{more}  (a lower --max-tokens reserves less)"
+    if asked.kind == "permission":
+        return f"{resume} --allow {shlex.quote(rule)} |{at} --answer once |{at} --reject"
+    if asked.options and asked.options[0].isdigit():
+        return f"{resume}{at} --answer NUMBER"
+    return f"{resume}{at} --yes |{'' if asked.options else ' --answer TEXT |'} --reject"
 
 
 def ending_json(run: Run, ending: Ending) -> dict[str, Any]:
@@ -85,7 +93,14 @@ def ending_json(run: Run, ending: Ending) -> dict[str, Any]:
             for step in ending.steps
         ],
         "waiting": [
-            {"id": a.key, "name": a.name, "question": a.question, "options": a.options}
+            {
+                "id": a.key,
+                "kind": a.kind,
+                "name": a.name,
+                "question": a.question,
+                "options": a.options,
+                "rule": a.rule,
+            }
             for a in run.waiting
         ],
         **tally_json(calls.of_run(run.record.number)),

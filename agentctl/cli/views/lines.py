@@ -53,7 +53,7 @@ class Lines:
             case events.StepRevised() if event.time >= self._began and event.outcome.error:
                 _line(event.key, f"{event.label} failed: {event.outcome.error}")
             case events.Answered() if event.time >= self._began:
-                _line(event.key, f"{event.name}: {event.reply.action}")
+                _line(event.key, f"{event.name} {event.kind}: {event.reply.action}")
 
 
 def _line(key: str, text: str) -> None:

@@ -121,7 +121,9 @@ class LiveView:
             return line.append(title, "dim")
         # The drawing thread must not iterate over what the run is changing.
         starts = tuple(state.running.values())
-        if starts and not self._final:
+        if state.status == "waiting":
+            line.append(*_MARKS["waiting"])
+        elif starts and not self._final:
             line.append(_SPINNER[int(time.time() * 8) % len(_SPINNER)], "cyan")
         else:
             line.append(*_MARKS["stopped" if starts else state.status])
@@ -141,7 +143,7 @@ class LiveView:
 def _update(state: _State, event: Event) -> None:
     match event:
         case events.StepStarted():
-            state.running[event.key] = event.time
+            state.running[event.key], state.status = event.time, ""
         case events.StepText():
             state.latest = event.text.rstrip().rpartition("\n")[2][-60:] or state.latest
         case events.ToolCalled():
@@ -154,6 +156,8 @@ def _update(state: _State, event: Event) -> None:
             state.taken = (state.taken or set()) | set(event.taken)
         case events.Asked():
             state.status = "waiting"
+        case events.Answered() if event.kind in ("permission", "question"):
+            state.status = ""
         case events.Answered():
             approves = event.reply.action == "approve" and event.reply.text not in ("FAILED", "NO")
             state.status = (

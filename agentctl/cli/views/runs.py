@@ -123,7 +123,8 @@ def show_log(run: RunRecord, history: Iterable[Event]) -> None:
         else:
             if isinstance(event, events.RunStarted | events.RunEnded):
                 _show_unfinished(open_steps)
-            output.result(_describe(event))
+            if text := _describe(event):
+                output.result(text)
     _show_unfinished(open_steps)
 
 

@@ -1,0 +1,31 @@
+"""`trust`."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import Json, open_project
+
+
+def trust(
+    revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Let this workspace's agentctl.toml grant tools and name servers, as it stands now."""
+    import msgspec
+
+    from agentctl.catalog.settings import powerful_settings
+    from agentctl.cli.dialogues.trust import settings_text
+
+    project = open_project()
+    settings = {} if revoke else powerful_settings(project.workspace)
+    project.trust(settings)
+    if as_json:
+        output.as_json(
+            {"workspace": str(project.workspace.root), "trusted": msgspec.to_builtins(settings)}
+        )
+    elif settings:
+        output.result(f"Trusted, until they change:\n{settings_text(settings)}")
+    else:
+        output.result("Nothing is trusted here." if revoke else "No setting here needs trust.")

@@ -1,0 +1,73 @@
+"""The flags that `run` and `resume` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from agentctl.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from agentctl.runs.options import Options
+
+
+def _limit(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Limits")
+
+
+Promote = Annotated[
+    str | None,
+    typer.Option("--promote", metavar="a,b|all|none", help="The temp agents to keep, unasked."),
+]
+KeepTemp = Annotated[bool, typer.Option("--keep-temp", help="Clean nothing up afterwards.")]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow",
+        metavar="RULES",
+        help="Grant tools ahead: Write,Edit or 'Bash(pytest *)'.",
+        rich_help_panel="Permissions",
+    ),
+]
+AddDir = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--add-dir", metavar="DIR", help="One more folder for tools.", rich_help_panel="Permissions"
+    ),
+]
+MaxParallel = Annotated[int | None, _limit("--max-parallel", "N", "Steps at once (8).")]
+Timeout = Annotated[str | None, _limit("--timeout", "90s", "For each step.")]
+MaxTurns = Annotated[int | None, _limit("--max-turns", "N", "Turns of one tool loop (50).")]
+MaxTokens = Annotated[int | None, _limit("--max-tokens", "N", "For one answer.")]
+Rate = Annotated[float | None, _limit("--rate", "N", "Model requests a minute.")]
+Budget = Annotated[float | None, _limit("--budget", "USD", "For the whole run.")]
+TokenBudget = Annotated[int | None, _limit("--token-budget", "N", "For the whole run.")]
+
+
+def options_from(ctx: typer.Context) -> "Options":
+    """Reads the flags above from the command that declares them."""
+    import msgspec
+
+    from agentctl.core.settings import Limits
+    from agentctl.runs.options import Options, existing_dirs
+    from agentctl.tools.rules import parse_rules
+
+    flags = ctx.params
+    limits = {name: flags[name] for name in Limits.__struct_fields__}
+    for name, value in limits.items():
+        try:
+            msgspec.convert({name: value}, Limits)
+        except msgspec.ValidationError:
+            valid = (
+                "a length of time, such as 90s or 5m" if name == "timeout" else "a number above 0"
+            )
+            flag = f"--{name.replace('_', '-')}"
+            raise InvalidInput(f"{value} is no value for {flag}.", f"Give {valid}.") from None
+    return Options(
+        yes=flags["yes"],
+        promote=flags["promote"],
+        keep_temp=flags["keep_temp"],
+        limits=Limits(**limits),
+        allow=parse_rules(flags["allow"] or ()),
+        add_dirs=existing_dirs(flags["add_dir"] or ()),
+    )

@@ -1,0 +1,39 @@
+"""The flags of a run, which a resume keeps unless it is given others."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.settings import Limits
+
+
+class Options(msgspec.Struct, kw_only=True):
+    models: dict[str, str] = {}
+    yes: bool = False
+    promote: str | None = None
+    keep_temp: bool = False
+    reuse: str | None = None
+    limits: Limits = Limits()
+    allow: list[str] = []
+    add_dirs: list[str] = []
+
+    def updated(self, newer: "Options") -> "Options":
+        return Options(
+            models=self.models,
+            yes=self.yes or newer.yes,
+            promote=newer.promote or self.promote,
+            keep_temp=self.keep_temp or newer.keep_temp,
+            reuse=self.reuse,
+            limits=newer.limits.over(self.limits),
+            allow=list(dict.fromkeys([*self.allow, *newer.allow])),
+            add_dirs=list(dict.fromkeys([*self.add_dirs, *newer.add_dirs])),
+        )
+
+
+def existing_dirs(folders: Sequence[Path | str]) -> list[str]:
+    for folder in folders:
+        if not Path(folder).is_dir():
+            raise InvalidInput(f"{folder} cannot be added: it is no folder.", "Create it first.")
+    return [str(Path(folder).resolve()) for folder in folders]

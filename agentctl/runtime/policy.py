@@ -1,0 +1,89 @@
+"""Limits that deliveries share: how many at once, how often, and how much in all."""
+
+import asyncio
+import math
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import NamedTuple
+
+from agentctl.core.model import Usage
+from agentctl.core.settings import Limits
+
+# Sums of prices are floats, and a request that fits exactly must not be refused for rounding.
+_ROUNDING = 1e-12
+
+
+class Amount(NamedTuple):
+    dollars: float = 0.0
+    tokens: float = 0
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Amount":
+        return cls(usage.cost or 0.0, usage.input_tokens + usage.output_tokens)
+
+    def plus(self, other: "Amount") -> "Amount":
+        return Amount(self.dollars + other.dollars, self.tokens + other.tokens)
+
+    def minus(self, other: "Amount") -> "Amount":
+        return Amount(self.dollars - other.dollars, self.tokens - other.tokens)
+
+    def within(self, limit: "Amount") -> bool:
+        return self.dollars <= limit.dollars + _ROUNDING and self.tokens <= limit.tokens
+
+
+class Policy:
+    """Of a whole runtime, or of the agent named by `owner`."""
+
+    def __init__(
+        self, limits: Limits, spent: Amount | None = None, owner: str | None = None
+    ) -> None:
+        self.owner = owner
+        self.budget = Amount(
+            math.inf if limits.budget is None else limits.budget, limits.token_budget or math.inf
+        )
+        self.spent = spent or Amount()
+        self.reserved = Amount()
+        self.slots: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(limits.max_parallel) if limits.max_parallel else nullcontext()
+        )
+        self.interval = 60 / limits.rate if limits.rate else 0.0
+        """Requests are spaced evenly, so that no minute holds more than the rate."""
+        self.next_start = 0.0
+
+    @property
+    def has_budget(self) -> bool:
+        return min(self.budget) < math.inf
+
+    def could_afford(self, amount: Amount) -> bool:
+        """If all that is in flight turned out to cost nothing."""
+        return self.spent.plus(amount).within(self.budget)
+
+    def can_afford(self, amount: Amount) -> bool:
+        return self.could_afford(self.reserved.plus(amount))
+
+
+class Backpressure:
+    """How many requests one provider takes at once: fewer while it turns them away."""
+
+    # Successes for each place in the window before it is widened by one.
+    _PROBE_AFTER = 4
+
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self.next_start = 0.0
+        self._window = math.inf
+        self._successes = 0
+
+    @property
+    def has_room(self) -> bool:
+        return self.in_flight < self._window
+
+    def overloaded(self, until: float) -> None:
+        self._window = max(1, min(self._window, self.in_flight - 1))
+        self._successes = 0
+        self.next_start = max(self.next_start, until)
+
+    def succeeded(self) -> None:
+        self._successes += 1
+        if self._successes >= self._PROBE_AFTER * self._window:
+            self._window += 1
+            self._successes = 0
