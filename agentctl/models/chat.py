@@ -48,6 +48,8 @@ class _Conversation:
         self._request = request
         self._history = History(request)
         self._settings = connection.settings.copy()
+        if self._history.tools:
+            self._settings.update(connection.tool_loop_settings)
         if request.max_tokens is not None:
             self._settings["max_tokens"] = request.max_tokens
         elif request.gate.has_budget:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,18 +10,24 @@ import msgspec
 from agentctl.core.errors import InvalidInput
 from agentctl.core.settings import Settings
 from agentctl.core.text import did_you_mean
+from agentctl.models.claude_code.program import HOW_TO_INSTALL, MISSING, find_claude
 from agentctl.models.refs import (
+    CLAUDE_CODE,
     DEFAULT_TIER,
     PROVIDERS,
     TIERS,
     demo_name,
     embedded_source,
+    is_claude_code,
     is_embedded,
 )
 
 FORMS = (
-    f"Name a tier ({', '.join(TIERS)}), PROVIDER:NAME with one of {', '.join(PROVIDERS)}, or local."
+    f"Name a tier ({', '.join(TIERS)}), PROVIDER:NAME with one of {', '.join(PROVIDERS)}, "
+    f"local or {CLAUDE_CODE}."
 )
+
+NO_KEY = "no provider key is set"
 
 # Other tools' agent files name a model without its provider: `claude-opus-4-8`, `GPT-4.1`.
 _FAMILIES = {
@@ -28,6 +35,7 @@ _FAMILIES = {
     "openai": re.compile(r"gpt-|o\d(-|$)"),
     "google": re.compile(r"gemini-"),
 }
+_CLAUDE_CODE_MODEL = re.compile(r"\w[\w.:/@\[\]-]*", re.ASCII)
 
 
 class ModelChoice(msgspec.Struct, frozen=True):
@@ -51,11 +59,18 @@ def choose_model(
     chooser = _Chooser(settings, env)
     if forced is not None:
         choice = chooser.named(forced, "--model", portable=False)
+        if choice.ref == CLAUDE_CODE and requested:
+            choice = chooser.passed_through(choice, requested)
     elif requested:
         choice = chooser.named(requested, f"model: {requested}", portable=True)
     else:
         choice = chooser.default()
-    return _embedded(choice) if choice.embedded else _reachable(choice, env)
+    if is_claude_code(choice.ref):
+        return _installed(choice, env)
+    if choice.embedded:
+        is_last_resort = choice.reason == NO_KEY and find_claude(env) is not None
+        return _embedded(choice, mention_claude_code=is_last_resort)
+    return _reachable(choice, env)
 
 
 class _Chooser:
@@ -73,8 +88,8 @@ class _Chooser:
                 return ModelChoice(f"{name}:{provider.tiers[DEFAULT_TIER]}", f"{variable} is set")
         if PROVIDERS["openai"].is_redirected(self._env):
             note = "OPENAI_BASE_URL is set but not used: name its model with --model openai:NAME."
-            return ModelChoice("local", "no provider key is set", (note,))
-        return ModelChoice("local", "no provider key is set")
+            return ModelChoice("local", NO_KEY, (note,))
+        return ModelChoice("local", NO_KEY)
 
     def named(self, name: str, reason: str, *, portable: bool) -> ModelChoice:
         """A `portable` name comes from a shared file, whose author could not know our provider."""
@@ -86,13 +101,39 @@ class _Chooser:
             return self._tier(name.lower(), reason)
         provider, model = self._split(name)
         ref = f"{provider}:{model}" if model else provider
+        if portable and provider == CLAUDE_CODE and not is_claude_code(self.default().ref):
+            raise InvalidInput(
+                f"An agent or a step cannot choose {CLAUDE_CODE}, which acts under your login.",
+                f"Name a tier there, and run with --model {CLAUDE_CODE}.",
+            )
         # `provider:name` and an alias's target are the user's own word, and are never swapped.
         is_exact = name != written or name.partition(":")[0].lower() == provider
         if is_exact or not portable:
             return ModelChoice(ref, reason)
+        if provider == "anthropic" and is_claude_code((in_use := self.default()).ref):
+            return ModelChoice(f"{CLAUDE_CODE}:{model}", f"{reason}; {in_use.reason}")
         if provider in PROVIDERS and _has_access(provider, self._env):
             return ModelChoice(ref, reason)
         return self._stand_in(name, provider, reason)
+
+    def passed_through(self, choice: ModelChoice, requested: str) -> ModelChoice:
+        """Claude Code with the model that a step asks for, if that is one of Claude's."""
+        name = requested.strip()
+        name = name if name.lower() in TIERS else self._expand_aliases(name)
+        if name.lower() == "inherit":
+            return choice
+        provider = model = ""
+        if name.lower() in TIERS:
+            provider, model = CLAUDE_CODE, name.lower()
+        else:
+            with suppress(InvalidInput):  # `--model` overrules even a name that means nothing
+                provider, model = self._split(name)
+        if provider not in ("anthropic", CLAUDE_CODE):
+            note = f"{requested} is not a Claude model, so Claude Code's default stands in."
+            return ModelChoice(choice.ref, choice.reason, (note,))
+        if not model:
+            return choice
+        return ModelChoice(f"{CLAUDE_CODE}:{model}", f"{choice.reason}; model: {requested}")
 
     def _expand_aliases(self, name: str) -> str:
         trail: list[str] = []
@@ -109,6 +150,8 @@ class _Chooser:
     def _tier(self, tier: str, reason: str) -> ModelChoice:
         in_use = self.default()
         provider = in_use.ref.partition(":")[0]
+        if provider == CLAUDE_CODE:
+            return ModelChoice(f"{CLAUDE_CODE}:{tier}", f"{reason}; {in_use.reason}")
         if self._serves_other_models(provider):
             return in_use
         ref = f"{provider}:{PROVIDERS[provider].tiers[tier]}"
@@ -133,19 +176,14 @@ class _Chooser:
     def _split(self, name: str) -> tuple[str, str]:
         head, *rest = re.split("[:/]", name, maxsplit=1)
         provider, model = head.lower(), "".join(rest).strip()
-        if provider == "claude-code":
-            raise InvalidInput(
-                "The claude-code model is not supported in this release.",
-                "Set ANTHROPIC_API_KEY and use a tier such as sonnet, or use local.",
-            )
-        if provider == "local" or (provider in PROVIDERS and model):
+        if provider in ("local", CLAUDE_CODE) or (provider in PROVIDERS and model):
             return provider, model
         if provider in PROVIDERS:
             raise InvalidInput(f"'{name}' names a provider but no model.", f"Use {provider}:NAME.")
         if rest:
             raise InvalidInput(
                 f"Unknown model provider '{head}' in '{name}'.",
-                did_you_mean(head, [*PROVIDERS, "local"])
+                did_you_mean(head, [*PROVIDERS, "local", CLAUDE_CODE])
                 or f"{FORMS} Any OpenAI-compatible server works through OPENAI_BASE_URL.",
             )
         # Copilot writes display names: `Claude Sonnet 4.5`, `GPT-4.1 (copilot)`.
@@ -153,7 +191,7 @@ class _Chooser:
         for provider, family in _FAMILIES.items():
             if family.match(model):
                 return provider, model.replace(".", "-") if provider == "anthropic" else model
-        known = [*TIERS, "inherit", "local", *self._settings.aliases]
+        known = [*TIERS, "inherit", "local", CLAUDE_CODE, *self._settings.aliases]
         raise InvalidInput(f"Unknown model '{name}'.", did_you_mean(name, known) or FORMS)
 
 
@@ -182,7 +220,19 @@ def _reachable(choice: ModelChoice, env: Mapping[str, str]) -> ModelChoice:
     return choice
 
 
-def _embedded(choice: ModelChoice) -> ModelChoice:
+def _installed(choice: ModelChoice, env: Mapping[str, str]) -> ModelChoice:
+    model = choice.ref.partition(":")[2]
+    if model and not _CLAUDE_CODE_MODEL.fullmatch(model):
+        raise InvalidInput(
+            f"{model!r} is not the name of a Claude model.",
+            f"Name a tier, as in {CLAUDE_CODE}:sonnet, or a model's id.",
+        )
+    if find_claude(env) is None:
+        raise InvalidInput(MISSING, HOW_TO_INSTALL)
+    return msgspec.structs.replace(choice, delegates=True)
+
+
+def _embedded(choice: ModelChoice, *, mention_claude_code: bool) -> ModelChoice:
     source = embedded_source(choice.ref)
     # Absolute, so that a stored run finds the file from any folder.
     ref = f"local:{source}" if isinstance(source, Path) else choice.ref
@@ -194,4 +244,6 @@ def _embedded(choice: ModelChoice) -> ModelChoice:
         "set ANTHROPIC_API_KEY, OPENAI_API_KEY or GOOGLE_API_KEY, "
         "or use --model ollama:NAME or local:FILE.gguf."
     )
+    if mention_claude_code:
+        note += f" Claude Code is installed here: --model {CLAUDE_CODE} uses it, with no key."
     return ModelChoice(ref, choice.reason, (*choice.notes, note), offers_tools=False)

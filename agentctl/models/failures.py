@@ -19,14 +19,24 @@ def explain(error: Exception, connection: Connection, turns: int) -> ModelError:
         return ModelError("The prompt is not valid Unicode.", "Give the step its input as UTF-8.")
     if isinstance(error, api.ModelContextWindowExceededError) or _is_too_large(error):
         return out_of_context(connection.ref, turns, _detail(error, connection))
-    if isinstance(error, api.ModelConnectionError):
+    if isinstance(error, api.ModelConnectionError) and not isinstance(error, api.ModelHTTPError):
         return _unreachable(error, connection)
+    return _refusal(error, connection)
+
+
+def _refusal(error: Exception, connection: Connection) -> ModelError:
     ref, detail = connection.ref, _detail(error, connection)
     status = error.status_code if isinstance(error, api.ModelHTTPError) else None
     if isinstance(error, api.ModelQuotaExceededError):
         return ModelError(
             f"The quota for {ref} is used up: {detail}",
             "Add credit with the provider, or choose another model with --model.",
+            halts=True,
+        )
+    if status == 403 and connection.key:
+        return ModelError(
+            f"The key in {connection.key_variable} may not use {ref} (HTTP 403): {detail}",
+            "Check its permissions with the provider, or choose another model with --model.",
             halts=True,
         )
     if isinstance(error, api.ModelAuthenticationError) or status == 401:
@@ -74,9 +84,11 @@ def out_of_context(ref: str, turns: int, detail: str) -> ModelError:
 
 
 def _is_too_large(error: Exception) -> bool:
-    # "context size" is how llama.cpp says it.
-    status = error.status_code if isinstance(error, api.ModelHTTPError) else None
-    return status == 413 or "context size" in str(error)
+    if not isinstance(error, api.ModelAPIError):
+        return False
+    # The words of llama.cpp, and of Anthropic when the input leaves no room for `max_tokens`.
+    is_said = any(words in str(error) for words in ("context size", "exceed context limit"))
+    return is_said or (isinstance(error, api.ModelHTTPError) and error.status_code == 413)
 
 
 def _bad_key(connection: Connection, detail: str) -> ModelError:

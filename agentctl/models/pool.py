@@ -9,7 +9,7 @@ from agentctl.core.model import Model
 from agentctl.core.settings import Settings
 from agentctl.models.embedded.weights import Progress, fetch_weights
 from agentctl.models.prices import find_tariff
-from agentctl.models.refs import is_embedded
+from agentctl.models.refs import is_claude_code, is_embedded
 
 # Each of these modules has `connect`, and imports one provider's library.
 _BACKENDS = {
@@ -50,6 +50,10 @@ class ModelPool:
         await self._resources.aclose()
 
     async def _open(self, ref: str) -> Model:
+        if is_claude_code(ref):
+            from agentctl.models.claude_code.model import ClaudeCode
+
+            return ClaudeCode(ref, self._env)
         # The import takes seconds, in which other steps and the live view must go on.
         async with self._importing:
             backend = await asyncio.to_thread(import_module, _BACKENDS[ref.partition(":")[0]])

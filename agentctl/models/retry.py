@@ -7,30 +7,33 @@ from pydantic_ai import exceptions as api
 ATTEMPTS = 6
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
+# Besides 5xx, as in the SDKs of OpenAI and Anthropic: a timeout, a conflict, a rate limit.
+RETRIED_STATUSES = (408, 409, 429)
 # The model behind the gateway may have gone on, and be paid for.
 GATEWAY_TIMEOUTS = (504, 524)
+_OVERLOADS = (api.ModelRateLimitError, api.ModelUnavailableError, api.ModelServerError)
 
 
 def is_transient(error: Exception) -> bool:
     if isinstance(error, api.ModelQuotaExceededError | api.ModelRequestRejectedError):
         return False
     if isinstance(error, api.ModelHTTPError):
-        return error.status_code == 429 or error.status_code >= 500
+        if (error.headers or {}).get("x-should-retry") == "false" and not error.in_stream:
+            return False
+        return error.status_code in RETRIED_STATUSES or error.status_code >= 500
     if isinstance(error, api.ModelConnectionError):
         return broke_off(error)
-    return isinstance(
-        error, api.ModelRateLimitError | api.ModelUnavailableError | api.ModelServerError
-    )
+    return is_overload(error)
 
 
 def broke_off(error: api.ModelConnectionError) -> bool:
     """Whether the server was reached, and the connection was lost afterwards."""
-    return error.phase in ("read", "write") and not isinstance(error, api.ModelTimeoutError)
+    return error.phase not in ("pool", "connect") and not isinstance(error, api.ModelTimeoutError)
 
 
 def is_overload(error: Exception) -> bool:
     """Whether the provider itself said that it cannot keep up."""
-    return is_transient(error) and not isinstance(error, api.ModelConnectionError)
+    return isinstance(error, _OVERLOADS)
 
 
 def was_turned_away(error: Exception) -> bool:

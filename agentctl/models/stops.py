@@ -26,9 +26,11 @@ def require_whole(response: ModelResponse, ref: str, cap: int | None, turns: int
     if reason == "model_context_window_exceeded":
         raise out_of_context(ref, turns, "no room was left for the answer.")
     if response.finish_reason == "length":
-        limit = f"the limit of {counted(cap, 'token')}" if cap else "the model's limit"
+        # Some servers also say "length" when the context is full, well short of the cap.
+        written = response.usage.output_tokens or cap
+        after = f", after {counted(written, 'token')}" if written else ""
         raise ModelError(
-            f"The answer of {ref} was cut off at {limit}.",
+            f"The answer of {ref} was cut off at its limit{after}.",
             "Ask for a shorter answer, or raise --max-tokens.",
         )
     refusal = (response.provider_details or {}).get("refusal")

@@ -1,7 +1,6 @@
 import asyncio
 import threading
 from contextlib import aclosing
-from functools import partial
 
 import pytest
 
@@ -17,34 +16,6 @@ from tests.models.asking import FakeToolbox, request
 from tests.support.model_server import DUMMY_KEY, ModelServer, Reply
 
 READ = Reply(tool_calls=[("Read", {"file_path": "a.txt"})])
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def api(request):
-    return request.param
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(retry, "FIRST_WAIT_SECONDS", 0)
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture
-def ask(server, api):
-    return partial(asking.ask, f"{api}:scripted", server.env(api))
-
-
-@pytest.fixture
-def failure(server, ask):
-    def failure(reply, **fields):
-        server.respond = lambda _: reply
-        with pytest.raises(ModelError) as caught:
-            ask(**fields)
-        return caught.value
-
-    return failure
 
 
 def test_an_answer_is_streamed_and_counted(server, ask, api):

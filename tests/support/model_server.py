@@ -42,6 +42,12 @@ class Reply:
     """A stop reason. `length` and `refusal` work on both APIs; `drop` hangs up in mid-stream."""
     input_tokens: int = 10
     output_tokens: int = 5
+    usage: Mapping[str, Any] | None = None
+    """Further counts, in the API's own terms. Empty, for OpenAI, is no usage at all."""
+    stream_error: Mapping[str, Any] | None = None
+    """An `error` object that follows the text, in a stream that began well."""
+    raw: str | None = None
+    """The whole body of the stream."""
 
 
 def echo(seen: Seen) -> str:
@@ -106,6 +112,8 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(error, str):
                 error = {"type": "api_error", "message": error}
             self._send(reply, "application/json", [json.dumps({"type": "error", "error": error})])
+        elif reply.raw is not None:
+            self._send(reply, "text/event-stream", [reply.raw])
         elif seen.body.get("stream"):
             self._send(reply, "text/event-stream", api.stream(seen, reply))
         else:
@@ -180,6 +188,7 @@ class _OpenAI:
                 "prompt_tokens": reply.input_tokens,
                 "completion_tokens": reply.output_tokens,
                 "total_tokens": reply.input_tokens + reply.output_tokens,
+                **(reply.usage or {}),
             },
         }
 
@@ -200,10 +209,13 @@ class _OpenAI:
             yield delta({"content": piece})
         for index, call in enumerate(choice["message"].get("tool_calls", [])):
             yield delta({"tool_calls": [{"index": index, **call}]})
-        if reply.finish == "drop":
+        if reply.stream_error:
+            yield f"data: {json.dumps({'error': reply.stream_error})}\n\n"
+        if reply.stream_error or reply.finish == "drop":
             return
         yield delta({}, choice["finish_reason"])
-        yield chunk([], whole["usage"])
+        if reply.usage != {}:
+            yield chunk([], whole["usage"])
         yield "data: [DONE]\n\n"
 
 
@@ -249,7 +261,7 @@ class _Anthropic:
         def event(kind: str, **fields: Any) -> str:
             return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
 
-        usage = {"input_tokens": reply.input_tokens, "output_tokens": 0}
+        usage = {"input_tokens": reply.input_tokens, "output_tokens": 0, **(reply.usage or {})}
         opening = {**whole, "content": [], "stop_reason": None, "usage": usage}
         yield event("message_start", message=opening)
         for index, block in enumerate(whole["content"]):
@@ -263,7 +275,9 @@ class _Anthropic:
             for delta in deltas:
                 yield event("content_block_delta", index=index, delta=delta)
             yield event("content_block_stop", index=index)
-        if reply.finish == "drop":
+        if reply.stream_error:
+            yield event("error", error=reply.stream_error)
+        if reply.stream_error or reply.finish == "drop":
             return
         yield event(
             "message_delta",

@@ -2,13 +2,15 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from anthropic import AsyncAnthropic
-from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from agentctl.models.backends.connection import Connection, http_client
 from agentctl.models.refs import PROVIDERS
 
 ANTHROPIC = PROVIDERS["anthropic"]
+# Each turn repeats the last. A mark on a message, unlike the top-level one, passes gateways.
+CACHING = AnthropicModelSettings(anthropic_cache_messages=True)
 
 
 @asynccontextmanager
@@ -19,5 +21,10 @@ async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]
         provider = AnthropicProvider(anthropic_client=client)
         model = AnthropicModel(ref.partition(":")[2], provider=provider)
         yield Connection(
-            ref=ref, model=model, url=url, key=key, key_variable=ANTHROPIC.key_variable(env)
+            ref=ref,
+            model=model,
+            url=url,
+            key=key,
+            key_variable=ANTHROPIC.key_variable(env),
+            tool_loop_settings=CACHING,
         )

@@ -21,6 +21,8 @@ class Connection:
     key: str | None = field(repr=False)
     key_variable: str | None = None
     settings: ModelSettings = field(default_factory=ModelSettings)
+    tool_loop_settings: ModelSettings = field(default_factory=ModelSettings)
+    """Added when tools are on offer, so that more requests are likely to follow."""
 
 
 def http_client(url: str, silence_seconds: float | None = SILENCE_SECONDS) -> httpx2.AsyncClient:

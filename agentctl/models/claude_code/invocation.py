@@ -1,0 +1,65 @@
+"""The command line of one run of `claude`, and the files that it names.
+
+Texts go in files, which have no length limit and which `ps` does not show. Values follow an
+equals sign, so that none can be read as a flag.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentctl.core.model import Request
+from agentctl.models.claude_code.environment import claude_environment, shell_preamble
+
+_FLAGS = (
+    "--print",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--verbose",
+    "--include-partial-messages",
+    "--no-session-persistence",
+    "--permission-mode=dontAsk",
+    # No hooks, servers, skills or permissions from the user's or the project's own settings.
+    "--setting-sources=",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    request: Request
+    prompt: str
+    model: str
+    tools: list[str]
+    permissions: dict[str, list[str]]
+    dollars: float | None
+
+    def write(self, folder: Path, env: Mapping[str, str]) -> tuple[list[str], Path, dict[str, str]]:
+        """Gives the arguments, the file for standard input, and the environment."""
+
+        def file(name: str, text: str) -> Path:
+            (folder / name).write_text(text, encoding="utf-8")
+            return folder / name
+
+        arguments = [
+            *_FLAGS,
+            f"--system-prompt-file={file('system.md', self.request.system)}",
+            f"--settings={file('settings.json', json.dumps({'permissions': self.permissions}))}",
+            f"--tools={','.join(self.tools)}",
+            f"--max-turns={self.request.max_turns}",
+        ]
+        if self.model:
+            arguments.append(f"--model={self.model}")
+        if self.dollars is not None:
+            arguments.append(f"--max-budget-usd={self.dollars}")
+        message = {
+            "type": "user",
+            "message": {"role": "user", "content": self.prompt},
+            # Otherwise `/word` would be a command, and `@path` would bring in that file.
+            "client_composed": True,
+        }
+        own = claude_environment(env, self.request.max_tokens)
+        own["CLAUDE_ENV_FILE"] = str(file("preamble.sh", shell_preamble(own)))
+        return arguments, file("input.jsonl", json.dumps(message, ensure_ascii=False) + "\n"), own

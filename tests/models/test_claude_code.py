@@ -1,0 +1,246 @@
+"""`--model claude-code` against a script that stands in for the CLI."""
+
+import asyncio
+import subprocess
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from agentctl.core.model import ModelError, ToolResult, Turn, Usage
+from agentctl.core.settings import Settings
+from agentctl.models.choice import choose_model
+from agentctl.models.claude_code import guarded
+from agentctl.models.claude_code.model import ClaudeCode
+from agentctl.tools import sensitive
+from tests.models import asking
+from tests.models.asking import FakeGate, FakeSupervisor, Paused, delegation
+from tests.support.cli import wait_until
+
+COUNTS = {"inputTokens": 10, "outputTokens": 5, "cacheReadInputTokens": 100}
+USAGE = Usage(110, 5, 0.25)
+WRITE = ("Write", {"file_path": "b.txt", "content": "new"})
+
+
+def result(text="done", **fields):
+    plain = {"type": "result", "subtype": "success", "is_error": False, "result": text}
+    return {**plain, "total_cost_usd": 0.25, "modelUsage": {"m": COUNTS}, **fields}
+
+
+def said(role, **block):
+    return {"type": role, "message": {"content": [block]}}
+
+
+def act(text="done", did=(), denied=(), **fields):
+    events, denials = [], []
+    for number, (tool, given) in enumerate([*did, *denied]):
+        name, failed = str(number), number >= len(did)
+        events.append(said("assistant", type="tool_use", id=name, name=tool, input=given))
+        events.append(
+            said("user", type="tool_result", tool_use_id=name, content="r", is_error=failed)
+        )
+        denials += [{"tool_name": tool, "tool_use_id": name, "tool_input": given}] * failed
+    delta = {"type": "content_block_delta", "delta": {"text": text}}
+    events += [{"type": "stream_event", "event": delta}, {"type": "something_new"}]
+    return {"events": [*events, result(text, permission_denials=denials, **fields)]}
+
+
+def api_error(kind, text):
+    message = {**said("assistant", type="text", text=text), "error": kind}
+    return {"events": [message, result(text, is_error=True)], "exit": 1}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path.resolve()
+
+
+@pytest.fixture
+def ask(claude, root):
+    def ask(agent=None, env=None, **fields):
+        fields["delegation"] = delegation(root, **(agent or {}))
+        return asking.ask("claude-code:haiku", claude.env | (env or {}), **fields)
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("forced", "default", "requested", "ref"),
+    [
+        ("claude-code", None, None, "claude-code"),
+        ("claude-code", None, "inherit", "claude-code"),
+        ("claude-code", None, "Opus", "claude-code:opus"),
+        ("claude-code", None, "anthropic/claude-opus-4-8", "claude-code:claude-opus-4-8"),
+        ("claude-code", None, "GPT-4.1", "claude-code"),
+        ("claude-code:haiku", None, "opus", "claude-code:haiku"),
+        (None, "claude-code:haiku", None, "claude-code:haiku"),
+        (None, "claude-code", "opus", "claude-code:opus"),
+        (None, "claude-code", "claude-opus-4-8", "claude-code:claude-opus-4-8"),
+    ],
+)
+def test_the_choice_carries_the_agents_model(claude, forced, default, requested, ref):
+    settings = Settings(model=default)
+    choice = choose_model(forced=forced, requested=requested, settings=settings, env=claude.env)
+    assert (choice.ref, choice.delegates) == (ref, True)
+    assert bool(choice.notes) == (requested == "GPT-4.1")
+
+
+def test_it_is_mentioned_but_never_chosen_for_the_user(claude):
+    def choose(forced, env):
+        return choose_model(forced=forced, requested="sonnet", settings=Settings(), env=env)
+
+    assert choose(None, claude.env).ref == "local"
+    cases = [(None, claude.env), ("local", claude.env), (None, {"PATH": ""})]
+    assert ["claude-code" in choose(*case).notes[0] for case in cases] == [True, False, False]
+
+
+def test_a_step(claude, ask, root):
+    claude.plays(act(did=[("Read", {"file_path": "a"})]))
+    gate, supervisor, pieces = FakeGate(dollars=1.5), FakeSupervisor(), []
+    system = "--flag " * 100_000
+    agent = {"tools": ("Read", "LS", "Agent", "--bare", "Bash"), "disallowed_tools": ("Bash",)}
+    fields = {"gate": gate, "supervisor": supervisor, "on_text": pieces.append}
+    answer = ask(agent, {"OPENAI_API_KEY": "k"}, system=system, prompt="--help", **fields)
+    assert (answer.text, answer.usage, pieces) == ("done", USAGE, ["done"])
+    assert supervisor.ran == [("Read", {"file_path": "a"}, ToolResult("r"))]
+    assert [(ticket.worst, ticket.settled) for ticket in gate.tickets] == [(None, USAGE)]
+    (run,) = claude.runs
+    assert (run["system"], run["prompt"], run["cwd"]) == (system, "--help", str(root))
+    wanted = {"--tools": "Read,Glob", "--model": "haiku", "--max-budget-usd": "1.5"}
+    assert wanted.items() <= run["flags"].items()
+    assert "OPENAI_API_KEY" not in run["env"]
+    assert not Path(run["flags"]["--settings"]).parent.exists()
+
+
+@pytest.mark.parametrize(
+    ("tools", "rules", "allow"),
+    [
+        (None, ["Write"], ["Edit(/ROOT/**)"]),
+        (None, ["Edit(*.md)", "Bash(ls *)"], ["Edit(/ROOT/**/*.md)", "Bash(ls *)"]),
+        (("Read",), ["Write", "Bash", "Read"], []),
+        (("Bash(git *)",), ["Bash"], ["Bash(git *)"]),
+        (("Bash(git *)",), ["Bash(rm *)"], []),
+    ],
+)
+def test_rules_grant_no_more_than_the_agent_has(claude, ask, root, tools, rules, allow):
+    claude.plays(act())
+    ask({"tools": tools, "rules": rules})
+    assert [rule.replace(str(root), "ROOT") for rule in claude.runs[0]["allow"]] == allow
+
+
+def test_a_limit_that_it_cannot_keep_is_refused(claude, ask):
+    with pytest.raises(ModelError, match="cannot limit Read to src"):
+        ask({"tools": ("Read(src/**)",)})
+    assert claude.runs == []
+
+
+def test_it_guards_the_files_that_our_own_tools_guard():
+    patterns = (*sensitive._ENVIRONMENT_FILES, *sensitive._CREDENTIAL_FILES)
+    names = [f"sub/{pattern.replace('*', 'x')}" for pattern in patterns]
+    names += [f"{folder}/a/b" for folder in (*sensitive._CREDENTIAL_FOLDERS, ".agentctl")]
+    for path in map(Path, [*names, ".git/config", ".env.example", "main.py"]):
+        assert guarded.is_secret(path) == bool(sensitive.why_sensitive(path)), path
+
+
+def test_a_denial_pauses_and_a_resume_asks_again_without_a_run(claude, ask, root):
+    claude.plays(act("I may not.", [("Bash", {"command": "make"})], [WRITE]), act("written"))
+    turns, supervisor = [], FakeSupervisor()
+    with pytest.raises(Paused):
+        ask(supervisor=supervisor, on_turn=turns.append)
+    (leave,) = supervisor.leaves
+    assert (leave.tool, leave.subject, leave.rule) == ("Write", "b.txt", "Write")
+    assert "+new" in leave.preview
+    turns = msgspec.json.decode(msgspec.json.encode(turns), type=list[Turn])
+    assert [turn.usage for turn in turns] == [USAGE]
+
+    refused = ask(supervisor=FakeSupervisor(grants=False), turns=turns)
+    assert (refused.text, refused.usage.cost, len(claude.runs)) == ("I may not.", 0, 1)
+
+    granted = ask(supervisor=FakeSupervisor(grants=True), turns=turns)
+    assert (granted.text, granted.usage) == ("written", USAGE)
+    assert claude.runs[1]["allow"] == [f"Edit(/{root}/b.txt)"]
+    assert '- done: Bash {"command": "make"}' in claude.runs[1]["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "call"),
+    [
+        ({}, ("Write", {"file_path": "../outside"})),
+        ({"disallowed_tools": ("Edit(b.*)",)}, WRITE),
+        ({"tools": ("Write(docs/**)",)}, WRITE),
+        ({"tools": ("Bash(git *)",)}, ("Bash", {"command": "git log; rm x"})),
+    ],
+)
+def test_what_nobody_can_grant_is_recorded_and_not_asked(claude, ask, agent, call):
+    claude.plays(act(denied=[call]))
+    supervisor = FakeSupervisor()
+    ask(agent, supervisor=supervisor)
+    assert (supervisor.leaves, supervisor.ran[0][2].ok) == ([], False)
+
+
+def test_a_grant_that_does_not_help_ends_the_step(claude, ask):
+    claude.plays(act(denied=[WRITE]), act(denied=[WRITE]))
+    with pytest.raises(ModelError, match=r"although it is granted: Write b\.txt") as caught:
+        ask(supervisor=FakeSupervisor(grants=True))
+    assert caught.value.usage.cost == 0.5
+
+
+@pytest.mark.parametrize(
+    ("played", "complaint", "halts"),
+    [
+        (api_error("authentication_failed", "Please run /login"), "not logged in", True),
+        (api_error("rate_limit", "Resets at 5pm"), "usage limit: Resets at 5pm", True),
+        (api_error("billing_error", "Credit balance is too low"), "usage limit", True),
+        (api_error("max_output_tokens", "Too long"), "cut off", False),
+        (api_error("invalid_request", "Prompt is too long"), "failed: Prompt is too", False),
+        (act(subtype="error_max_turns", is_error=True), "after 5 turns", False),
+        (act(subtype="error_max_budget_usd", is_error=True), "budget", True),
+        (act(stop_reason="refusal"), "refused", False),
+        (act(""), "empty answer", False),
+        ({"stderr": "bad secret-of-the-user", "exit": 7}, r"exit code 7 .*: bad \[hidden", False),
+        ({"events": ["Welcome!"], "hang": True}, "unexpected: Welcome!", False),
+        ({"events": [{"type": "result", "result": 7}]}, "unexpected", False),
+    ],
+)
+def test_failures(claude, ask, played, complaint, halts):
+    claude.plays(played)
+    with pytest.raises(ModelError, match=complaint) as caught:
+        ask(env={"ANTHROPIC_API_KEY": "secret-of-the-user"})
+    assert caught.value.halts == halts
+
+
+def test_its_retries_slow_the_run_down(claude, ask):
+    retry = {"type": "system", "subtype": "api_retry", "error_status": 529, "retry_delay_ms": 500}
+    claude.plays({"events": [retry, result()]})
+    ask(gate=(gate := FakeGate()))
+    assert gate.tickets[0].wait == 0.5
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def test_cancelling_ends_its_processes(claude, root):
+    claude.plays({"hang": True})
+
+    async def main():
+        request = asking.request(delegation=delegation(root))
+        step = asyncio.create_task(ClaudeCode("claude-code", claude.env).answer(request))
+        await asyncio.to_thread(wait_until, lambda: claude.runs)
+        step.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await step
+        assert not any(map(is_running, claude.runs[0]["pids"]))
+
+    asyncio.run(main())
+
+
+def test_it_does_not_outlive_a_kill(claude, cli):
+    claude.plays({"hang": True})
+    process = cli.start("models", "--test", "claude-code", env=claude.env)
+    wait_until(lambda: claude.runs)
+    process.signal()
+    (run,) = claude.runs
+    wait_until(lambda: not any(map(is_running, run["pids"])), "the end of its processes")
+    assert not Path(run["flags"]["--settings"]).parent.exists()
