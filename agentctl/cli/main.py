@@ -9,7 +9,7 @@ import typer
 
 from agentctl import __version__
 from agentctl.cli import output
-from agentctl.cli.commands import catalog, flows, history, running, temp, trust, upkeep
+from agentctl.cli.commands import catalog, flows, history, models, running, temp, trust, upkeep
 from agentctl.cli.shared import whole_words_in_bash
 from agentctl.core.errors import AgentctlError, InvalidInput
 
@@ -27,6 +27,7 @@ _GROUPS = {
     ),
     "Flows": (flows.check, flows.graph, flows.test, flows.schedule),
     "Runs": (running.resume, history.runs, history.logs, trust.trust),
+    "Models": (models.models,),
 }
 
 app = typer.Typer(

@@ -1,0 +1,119 @@
+"""`models`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import Json, open_project
+from agentctl.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from agentctl.runs.project import Project
+
+_USABLE = {True: "yes", False: "no", None: "maybe"}
+
+
+def models(
+    model: Annotated[
+        str | None, typer.Argument(metavar="[M]", help="The model for --test.", show_default=False)
+    ] = None,
+    test: Annotated[
+        bool, typer.Option("--test", help="Make one tiny real call to M, or to the default.")
+    ] = False,
+    new_default: Annotated[
+        str | None,
+        typer.Option("--set-default", metavar="M", help="Save M as the default, in your settings."),
+    ] = None,
+    in_workspace: Annotated[
+        bool, typer.Option("--workspace", help="With --set-default: save it in agentctl.toml here.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show which models can be used here, set the default, or test one.
+
+    Example: agentctl models --test sonnet
+    """
+    if test and new_default is not None:
+        raise InvalidInput(
+            "--test and --set-default do not go together.", "Run one, then the other."
+        )
+    if model is not None and not test:
+        raise InvalidInput(
+            f"Nothing says what to do with '{model}'.", "Put --test or --set-default before it."
+        )
+    if in_workspace and new_default is None:
+        raise InvalidInput("--workspace says where --set-default writes.", "Add --set-default M.")
+    project = open_project()
+    if test:
+        _test(project, model, as_json)
+    elif new_default is not None:
+        _set_default(project, new_default, in_workspace, as_json)
+    else:
+        _show(project, as_json)
+
+
+def _show(project: "Project", as_json: bool) -> None:
+    import msgspec
+
+    from agentctl.cli.views.tables import show_table
+    from agentctl.models.survey import survey
+
+    found = survey(project.settings, project.env)
+    if as_json:
+        output.as_json(msgspec.to_builtins(found))
+        return
+    default = found.default
+    summary = f"{default.model} ({default.reason})" if default.model else default.reason
+    output.result("\n".join([f"Default: {summary}", *default.notes, ""]))
+    show_table(
+        ("SOURCE", "USABLE", "DETAIL"),
+        [(source.name, _USABLE[source.usable], source.detail) for source in found.sources],
+    )
+    output.result("")
+    show_table(
+        ("TIER OR ALIAS", "MODEL"),
+        [(name, pick.model or f"none: {pick.reason}") for name, pick in found.tiers.items()],
+    )
+
+
+def _set_default(project: "Project", name: str, in_workspace: bool, as_json: bool) -> None:
+    from agentctl.runs.default_model import set_default_model
+
+    saved = set_default_model(project, name, in_workspace=in_workspace)
+    if as_json:
+        output.as_json({"model": saved.model, "path": str(saved.path), "warnings": saved.warnings})
+        return
+    output.result(f"Saved {saved.model} as the default model in {saved.path}.")
+    for warning in saved.warnings:
+        output.warn(warning)
+
+
+def _test(project: "Project", name: str | None, as_json: bool) -> None:
+    import asyncio
+
+    import msgspec
+
+    from agentctl.cli.views.downloads import fetch_models
+    from agentctl.cli.views.figures import duration, spending
+    from agentctl.core.errors import AgentctlError
+    from agentctl.models.choice import choose_model
+    from agentctl.models.probe import probe
+
+    settings, env, ref = project.settings, project.env, name
+    try:
+        ref = choose_model(forced=name, requested=None, settings=settings, env=env).ref
+        fetch_models([ref])
+        done = asyncio.run(probe(ref, settings, env))
+    except AgentctlError as error:
+        if as_json:
+            output.as_json({"ok": False, "model": ref, "error": error.message, "hint": error.hint})
+        # A missing key is a failed test too, and not a misuse of the command.
+        raise AgentctlError(error.message, error.hint) from None
+    if as_json:
+        output.as_json({"ok": True, **msgspec.to_builtins(done)})
+        return
+    spent = spending(done.usage.input_tokens + done.usage.output_tokens, done.usage.cost)
+    output.result(
+        f"{ref} answered in {duration(done.seconds)} ({spent}): {output.one_line(done.answer, 80)}"
+    )

@@ -1,0 +1,79 @@
+"""Writes the default model to a settings file."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import platformdirs
+import tomlkit
+
+from agentctl.catalog.files import read_text
+from agentctl.catalog.workspace import SETTINGS_FILE
+from agentctl.core.errors import InvalidInput
+from agentctl.models.choice import choose_model
+from agentctl.models.refs import PROVIDERS, is_embedded
+from agentctl.models.survey import pick
+from agentctl.runs.project import Project
+
+
+class NewDefault(NamedTuple):
+    model: str
+    path: Path
+    warnings: list[str]
+
+
+def set_default_model(project: Project, name: str, *, in_workspace: bool) -> NewDefault:
+    model = _checked(project, name.strip())
+    path = project.workspace.settings_path if in_workspace else _user_file()
+    document = _document(path)
+    document["model"] = model
+    _replace(path, tomlkit.dumps(document))
+
+    warnings = []
+    chosen = pick(None, msgspec.structs.replace(project.settings, model=model), project.env)
+    if chosen.model is None:
+        warnings.append(chosen.reason)
+    if forced := project.env.get("AGENTCTL_MODEL", "").strip():
+        warnings.append(f"AGENTCTL_MODEL={forced} overrides it while that is set.")
+    nearer = project.workspace.settings_path
+    if path != nearer and (other := _document(nearer).get("model")):
+        warnings.append(f"{nearer} overrides it in this workspace, with {other}.")
+    return NewDefault(model, path, warnings)
+
+
+def _checked(project: Project, name: str) -> str:
+    if name.lower() == "inherit":
+        raise InvalidInput("'inherit' stands for the default itself.", "Name a model or a tier.")
+    # A key may well be set later, and the old default may be the very thing to mend.
+    keys = {provider.key_variables[0]: "key" for provider in PROVIDERS.values()}
+    settings = msgspec.structs.replace(project.settings, model=None)
+    ref = choose_model(
+        forced=name, requested=None, settings=settings, env={**project.env, **keys}
+    ).ref
+    # The path of a model's file has been made absolute.
+    return ref if is_embedded(name) else name
+
+
+def _user_file() -> Path:
+    folder = platformdirs.user_config_path("agentctl")
+    # Of the two names, this one wins when both are there.
+    return folder / (SETTINGS_FILE if (folder / SETTINGS_FILE).exists() else "config.toml")
+
+
+def _document(path: Path) -> tomlkit.TOMLDocument:
+    return tomlkit.parse(read_text(path) if path.exists() else "")
+
+
+def _replace(path: Path, text: str) -> None:
+    target = path.resolve()  # a link into someone's dotfiles stays a link
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(text.encode())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
