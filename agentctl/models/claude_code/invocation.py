@@ -5,11 +5,14 @@ equals sign, so that none can be read as a flag.
 """
 
 import json
+import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentctl.core.model import Request
+from agentctl.models.claude_code import command_hook
 from agentctl.models.claude_code.environment import claude_environment, shell_preamble
 
 _FLAGS = (
@@ -34,6 +37,7 @@ class Invocation:
     model: str
     tools: list[str]
     permissions: dict[str, list[str]]
+    granted_commands: list[str]
     dollars: float | None
 
     def write(self, folder: Path, env: Mapping[str, str]) -> tuple[list[str], Path, dict[str, str]]:
@@ -43,10 +47,16 @@ class Invocation:
             (folder / name).write_text(text, encoding="utf-8")
             return folder / name
 
+        settings: dict[str, object] = {"permissions": self.permissions}
+        if self.granted_commands:
+            granted = file("commands.json", json.dumps(self.granted_commands))
+            script = shlex.join([sys.executable, "-I", command_hook.__file__, str(granted)])
+            hook = {"matcher": "Bash", "hooks": [{"type": "command", "command": script}]}
+            settings["hooks"] = {"PreToolUse": [hook]}
         arguments = [
             *_FLAGS,
             f"--system-prompt-file={file('system.md', self.request.system)}",
-            f"--settings={file('settings.json', json.dumps({'permissions': self.permissions}))}",
+            f"--settings={file('settings.json', json.dumps(settings))}",
             f"--tools={','.join(self.tools)}",
             f"--max-turns={self.request.max_turns}",
         ]

@@ -111,9 +111,7 @@ class _Step:
                 what = failures.detail(f"{leave.tool} {leave.subject}")
                 raise ModelError(
                     f"Claude Code denies this by a rule of its own, although it is granted: {what}",
-                    "Resume with --allow Bash, or do it in a Bash step."
-                    if leave.tool == "Bash"
-                    else "Do it in a Bash step, or use another model.",
+                    "Do it in a Bash step, or use another model.",
                     partial=transcript.text,
                 )
         refused = {(leave.tool, leave.subject) for leave in self._refused}
@@ -130,6 +128,7 @@ class _Step:
                 model=self._model,
                 tools=list(self._reach.tools),
                 permissions=permissions(self._reach, request.delegation.rules(), self._granted),
+                granted_commands=[leave.subject for leave in self._granted if leave.tool == "Bash"],
                 dollars=ticket.dollars,
             )
             transcript = Transcript(request, ticket)
