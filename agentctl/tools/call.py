@@ -25,8 +25,12 @@ class Call:
         return FileAccess(self.root, self.extra_dirs, self.grant)
 
     async def require(self, leave: Leave) -> None:
-        if not await self.supervisor.permit(leave):
-            raise ToolError(
-                f"Permission denied: the user did not allow {leave.tool} for {leave.subject}. "
-                f"{leave.caution} Do not try to get the same result in another way."
-            )
+        await require(self.supervisor, leave)
+
+
+async def require(supervisor: Supervisor, leave: Leave) -> None:
+    if not await supervisor.permit(leave):
+        raise ToolError(
+            f"Permission denied: the user did not allow {leave.tool} for {leave.subject}. "
+            "Do not try to get the same result in another way."
+        )

@@ -32,9 +32,7 @@ class Grant(NamedTuple):
 
 def parse_entry(text: str) -> Entry:
     name, bracket, rest = (part.strip() for part in text.partition("("))
-    scope = rest.removesuffix(")") if bracket else None
-    if scope is not None and not scope.endswith("\\ "):
-        scope = scope.strip()
+    scope = rest.removesuffix(")").strip() if bracket else None
     return Entry(ALIASES.get(name, name), None if scope == "*" else scope)
 
 

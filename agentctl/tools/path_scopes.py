@@ -32,7 +32,9 @@ class PathScope:
 
 def scope_for_path(path: str) -> str:
     """Covers this file and no other."""
-    escaped = re.sub(r"[\\*?\[\]()]|\s\Z", r"\\\g<0>", path)
+    escaped = re.sub(r"[\\*?\[\]()]", r"\\\g<0>", path)
+    # White space at the end of a pattern would be dropped.
+    escaped = re.sub(r"\s\Z", r"[\g<0>]", escaped)
     return f"/{escaped}" if path.startswith("/") else f"./{escaped}"
 
 

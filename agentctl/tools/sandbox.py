@@ -113,7 +113,11 @@ class Sandbox:
         guarded = (path for path in islice(self._scan(area), SCANNED_NAMES) if _is_guarded(path))
         for path in guarded:
             real = real_path(path)
-            if real in self._areas or not (real.exists() and is_within(real, self._areas)):
+            holders = [folder for folder in real.parents if folder in self._areas]
+            if real in self._areas or not holders or not os.access(real, os.F_OK):
+                continue
+            # Binding a link's target would bring back what is hidden under its own name.
+            if real != path and why_sensitive(real.relative_to(holders[0])):
                 continue
             if why_sensitive(PurePath(path.name)) and not self._is_granted(path, "Read"):
                 yield _hidden(real)

@@ -17,14 +17,16 @@ from agentctl.tools.edit import EDIT, MULTI_EDIT
 from agentctl.tools.glob import GLOB
 from agentctl.tools.grants import ALIASES, Grant, grant_for
 from agentctl.tools.grep import GREP
+from agentctl.tools.mcp.remote_tool import RemoteTool
 from agentctl.tools.patterns import encodable
 from agentctl.tools.read import READ
 from agentctl.tools.shell import Shell
 from agentctl.tools.sightings import Sightings
 from agentctl.tools.tool import ToolError
+from agentctl.tools.web_fetch import WEB_FETCH
 from agentctl.tools.write import WRITE
 
-_TOOLS = {tool.name: tool for tool in (READ, GLOB, GREP, WRITE, EDIT, BASH, ASK)}
+_TOOLS = {tool.name: tool for tool in (READ, GLOB, GREP, WRITE, EDIT, BASH, WEB_FETCH, ASK)}
 _INTERRUPTED = (
     "The run was interrupted during this call, which may or may not have taken effect. "
     "Check before you repeat it."
@@ -40,10 +42,13 @@ class StepToolbox:
         shell: Shell,
         supervisor: Supervisor,
         sightings: Sightings,
+        remote: Sequence[RemoteTool],
     ) -> None:
+        self._supervisor = supervisor
+        self._remote = {tool.definition.name: tool for tool in remote}
         self._shell = shell
         self._sightings = sightings
-        self._drafts: list[Path] = []
+        self._drafts: dict[str, list[Path]] = {}
         self._calls = {
             name: Call(root, extra_dirs, shell, supervisor, sightings, grant)
             for name in _TOOLS
@@ -52,7 +57,8 @@ class StepToolbox:
 
     @property
     def definitions(self) -> Sequence[ToolDefinition]:
-        return [self._definition(name, call.grant) for name, call in self._calls.items()]
+        own = [self._definition(name, call.grant) for name, call in self._calls.items()]
+        return own + [tool.definition for tool in self._remote.values()]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         try:
@@ -60,8 +66,8 @@ class StepToolbox:
         except ToolError as error:
             result = ToolResult(str(error), ok=False)
         # Only now is a draft that `recover` found no longer needed as proof.
-        while self._drafts:
-            self._drafts.pop().unlink(missing_ok=True)
+        for draft in self._drafts.pop(_file_changed_by(name, arguments), ()):
+            draft.unlink(missing_ok=True)
         self._sightings.learn(result.memo)
         return ToolResult(encodable(result.text), result.ok, self._sightings.stamped(result.memo))
 
@@ -71,14 +77,16 @@ class StepToolbox:
 
     def recover(self, name: str, arguments: Mapping[str, Any], intent: Intent) -> ToolResult | None:
         """The result of a call that a crash cut short; None if it surely had no effect."""
-        if ALIASES.get(name, name) not in (WRITE.name, EDIT.name):
+        if not (file := _file_changed_by(name, arguments)):
             return ToolResult(_INTERRUPTED, ok=False)
-        result = recover_change(intent.evidence, self._drafts)
+        result = recover_change(intent.evidence, self._drafts.setdefault(file, []))
         if result:
             self._sightings.learn(result.memo)
         return result
 
     async def _run(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if remote := self._remote.get(name):
+            return await remote.run(arguments, self._supervisor)
         call = self._calls.get(ALIASES.get(name, name))
         if call is None:
             offered = ", ".join(tool.name for tool in self.definitions) or "none"
@@ -102,6 +110,12 @@ class StepToolbox:
             f"You have it only for: {', '.join(grant.only)}." if grant.only else "",
         )
         return msgspec.structs.replace(definition, description=" ".join(filter(None, notes)))
+
+
+def _file_changed_by(name: str, arguments: Mapping[str, Any]) -> str:
+    """Empty for a tool that changes no file."""
+    is_change = ALIASES.get(name, name) in (WRITE.name, EDIT.name)
+    return str(arguments.get("file_path")) if is_change else ""
 
 
 def _without_nulls(value: Any) -> Any:

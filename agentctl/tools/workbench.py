@@ -1,5 +1,6 @@
 """What the steps of one run share: the workspace, the shell and the MCP servers."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 from agentctl.core.agent import AgentSpec
 from agentctl.core.supervision import Supervisor
 from agentctl.tools.grants import EVERY_TOOL, TOOL_NAMES, parse_entry
+from agentctl.tools.mcp.names import reaches
+from agentctl.tools.mcp.servers import Servers
 from agentctl.tools.rules import Rules
 from agentctl.tools.shell import Shell
 from agentctl.tools.sightings import Sightings
@@ -30,16 +33,27 @@ class Workbench:
         self._root = root
         self._extra_dirs = extra_dirs
         self._shell = Shell(root, extra_dirs, env, rules, warn_once)
+        self._servers = Servers(root, env, rules, mcp_servers, warn_once)
         self._written_at: dict[Path, int] = {}
 
     def missing_tools(self, agent: AgentSpec) -> list[str]:
         """The tools that the agent names and nothing here provides. Starts no server."""
         names = dict.fromkeys(parse_entry(entry).tool for entry in agent.tools or ())
-        return [name for name in names if name not in (*TOOL_NAMES, EVERY_TOOL)]
+        servers = self._servers.wanted_by(agent)
+        return [
+            name
+            for name in names
+            if name not in (*TOOL_NAMES, EVERY_TOOL)
+            and not any(reaches(name, server.id) for server in servers)
+        ]
 
     async def toolbox(self, agent: AgentSpec, supervisor: Supervisor) -> StepToolbox:
+        """Starts the agent's MCP servers. Raises if one that it names does not start."""
         sightings = Sightings(self._written_at)
-        return StepToolbox(agent, self._root, self._extra_dirs, self._shell, supervisor, sightings)
+        remote = await self._servers.tools_for(agent, supervisor)
+        return StepToolbox(
+            agent, self._root, self._extra_dirs, self._shell, supervisor, sightings, remote
+        )
 
     async def aclose(self) -> None:
-        await self._shell.aclose()
+        await asyncio.gather(self._shell.aclose(), self._servers.aclose())
