@@ -2,48 +2,17 @@ import asyncio
 import os
 
 import pytest
+from jsonschema import Draft202012Validator
 
-from agentctl.core.agent import AgentSpec
 from agentctl.tools import access
-from agentctl.tools.toolbox import AgentToolbox, missing_tools
-
-FAKE_KEY = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64 + "\nhunter2\n"
-
-
-def agent(tools=None, disallowed=()):
-    return AgentSpec(
-        id="a",
-        name="a",
-        kind="temp",
-        description="",
-        prompt="",
-        tools=tools,
-        disallowed_tools=disallowed,
-    )
-
-
-def write(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-
-
-@pytest.fixture
-def root(tmp_path):
-    files = {
-        "README.md": "# Title\n",
-        "src/app.py": "import os\n\ndef main():\n    return 1\n",
-        "src/web/view.ts": "export const Main = 1\n",
-    }
-    write(tmp_path / "project", files)
-    return tmp_path / "project"
+from agentctl.tools.grants import TOOL_NAMES
+from tests.tools.support import FAKE_KEY, Paused, Run, agent, write
 
 
 @pytest.fixture
 def call(root):
     def call(name, spec=None, extra_dirs=(), **arguments):
-        toolbox = AgentToolbox(spec or agent(), root, extra_dirs, lambda *_: None)
-        return asyncio.run(toolbox.call(name, arguments))
+        return Run(root, extra_dirs=extra_dirs).call(name, spec, **arguments)
 
     return call
 
@@ -51,35 +20,57 @@ def call(root):
 @pytest.mark.parametrize(
     ("tools", "disallowed", "offered"),
     [
-        (None, (), ["Read", "Glob", "Grep"]),
-        (("*",), (), ["Read", "Glob", "Grep"]),
+        (None, (), list(TOOL_NAMES)),
+        (("*",), (), list(TOOL_NAMES)),
         ((), (), []),
-        (("Read", "Bash"), (), ["Read"]),
+        (("Read", "WebSearch", "MultiEdit"), (), ["Read", "Edit"]),
         (("LS",), (), ["Glob"]),
         (("Read(src/**)",), (), ["Read"]),
-        (None, ("Grep", "LS"), ["Read"]),
+        (None, ("LS", *TOOL_NAMES[2:]), ["Read"]),
         (("Read",), ("Read",), []),
         (None, ("*",), []),
     ],
 )
 def test_only_the_agents_own_tools_are_offered(root, tools, disallowed, offered):
-    toolbox = AgentToolbox(agent(tools, disallowed), root, [], print)
+    toolbox = asyncio.run(Run(root).step(agent(tools, disallowed)))
     assert [tool.name for tool in toolbox.definitions] == offered
 
 
-def test_missing_tools_are_named_once():
-    spec = agent(("Read(src/**)", "LS", "Bash(git *)", "Bash(ls)", "mcp__db__query"))
-    assert missing_tools(spec) == ["Bash", "mcp__db__query"]
-    assert missing_tools(agent()) == []
+def test_missing_tools_are_named_once(root):
+    spec = agent(("Read(src/**)", "LS", "Bash(ls)", "Agent(a)", "Agent(b)", "mcp__db__query"))
+    assert Run(root).bench.missing_tools(spec) == ["Agent", "mcp__db__query"]
+    assert Run(root).bench.missing_tools(agent()) == []
 
 
-def test_a_disabled_toolbox_refuses_and_reports_the_call(root):
-    calls = []
-    toolbox = AgentToolbox(agent(), root, [], lambda *call: calls.append(call), enabled=False)
-    result = asyncio.run(toolbox.call("Read", {"file_path": "README.md"}))
-    assert not toolbox.definitions
+def test_a_tool_that_is_not_the_agents_is_refused_whatever_the_rules(root):
+    result = Run(root, ["Bash"]).call("Bash", agent(()), command="touch made")
     assert not result.ok
-    assert calls == [("Read", {"file_path": "README.md"}, result)]
+    assert "not one of this agent's tools (none)" in result.text
+    assert not (root / "made").exists()
+
+
+def test_every_schema_is_valid_and_stands_alone(root):
+    for tool in asyncio.run(Run(root).step()).definitions:
+        Draft202012Validator.check_schema(tool.parameters)
+        assert "$ref" not in str(tool.parameters)
+
+
+def test_questions_are_put_in_one_checkpoint(root):
+    run = Run(root)
+    options = [{"label": "SQLite", "description": "one file"}, {"label": "Postgres"}]
+    questions = [
+        {"question": "Which?", "header": "Store", "options": options, "multiSelect": False},
+        {"question": "Why?"},
+    ]
+    result = run.call("AskUserQuestion", says="a, for ease", questions=questions)
+    assert run.person.asked == ["1. Store: Which?\n  a) SQLite: one file\n  b) Postgres\n\n2. Why?"]
+    assert result.text.endswith("The user answered: a, for ease")
+
+
+def test_a_plain_question_may_be_declined_or_pause_the_run(root):
+    assert "declined" in Run(root).call("AskUserQuestion", says=None, question="Go on?").text
+    with pytest.raises(Paused):
+        Run(root).call("AskUserQuestion", says=Paused(), question="Go on?")
 
 
 def test_a_scope_limits_the_tool(call, root):
@@ -130,7 +121,14 @@ def test_long_output_is_cut_with_a_mark(call, root):
         ("Grep", {"pattern": "a", "output_mode": "all"}, "output_mode"),
         ("Glob", {"pattern": "{a,b"}, "Bad pattern"),
         ("Glob", {"pattern": "*", "path": "README.md"}, "not a folder"),
-        ("Bash", {"command": "ls"}, "not one of this agent's tools"),
+        ("Grep", {"pattern": "a", "colour": 1}, "colour"),
+        ("AskUserQuestion", {}, "give `question`"),
+        ("Bash", {"command": " "}, "blank"),
+        ("Bash", {"command": "ls", "timeout": 10**9}, "timeout"),
+        ("Write", {"file_path": "a", "content": "\ud800"}, "Bad arguments"),
+        ("Write", {"file_path": "src", "content": ""}, "is a folder"),
+        ("Edit", {"file_path": "nope", "old_string": "a", "new_string": ""}, "does not exist"),
+        ("WebSearch", {"query": "a"}, "not one of this agent's tools"),
     ],
 )
 def test_a_bad_call_is_explained(call, name, arguments, complaint):
@@ -169,14 +167,20 @@ def test_a_loop_of_links_does_not_hide_a_way_out(call, root, tmp_path):
         ("harmless.txt", FAKE_KEY, "private key"),
     ],
 )
-def test_secrets_are_refused_and_never_searched(call, root, path, text, reason):
+def test_secrets_need_leave_and_are_never_searched(root, path, text, reason):
     write(root, {path: text})
     (root / "alias").symlink_to(root / path)
+    run = Run(root, ["Read", "Read(**)"])
     for name in (path, "alias"):
-        for result in (call("Read", file_path=name), call("Grep", pattern="hunter2", path=name)):
-            assert not result.ok
-            assert reason in result.text
-    assert call("Grep", pattern="hunter2", output_mode="content").text == "No matches found."
+        assert "denied" in run.call("Grep", pattern="hunter2", path=name).text
+        assert "denied" in run.call("Read", file_path=name).text
+        [leave] = run.person.asked
+        assert leave.subject == path
+        assert reason in leave.caution
+    assert "hunter2" in run.call("Read", says=True, file_path=path).text
+    granted = Run(root, [leave.rule])
+    assert "hunter2" in granted.call("Read", file_path=path).text
+    assert granted.call("Grep", pattern="hunter2").text == "No matches found."
 
 
 def test_an_env_template_is_readable(call, root):
