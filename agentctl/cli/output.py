@@ -56,8 +56,9 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def one_line(text: str, limit: int = 300) -> str:
-    return " ".join(plain(text[: limit * 4]).split())[:limit]
+def one_line(text: str, limit: int = 300, *, mark: str = "") -> str:
+    line = " ".join(plain(text[: limit * 4]).split())
+    return line if len(line) <= limit else line[: limit - len(mark)] + mark
 
 
 @cache
@@ -80,6 +81,12 @@ def say(text: str = "", style: str = "", *, label: str = "", label_style: str = 
 
     line = Text.assemble((plain(label), label_style), (plain(text), style))
     console(stderr=True).print(line, soft_wrap=True)
+
+
+def explain(text: str) -> None:
+    """Prose, which a terminal may wrap between words. `say` keeps paths and commands whole."""
+    out = console(stderr=True)
+    out.print(plain(text), style="dim", soft_wrap=not out.is_terminal)
 
 
 def warn(text: str) -> None:

@@ -64,6 +64,23 @@ def test_a_typed_answer_is_bound(cli):
     assert run.wait().out.endswith("hello Ada; rm x")
 
 
+@pytest.mark.parametrize(
+    ("typed", "rest", "code"),
+    [
+        ("Wait for QA", '(if approved)~> Bash:"touch shipped" ~> (else)~> Bash:"echo {why}"', 0),
+        ("no", 'Bash:"touch shipped"', 1),
+    ],
+)
+def test_words_that_may_be_a_refusal_approve_nothing(typed, rest, code, cli):
+    run = cli.terminal("run", "-e", f'@ship:"Ship?":why -> {rest}', columns=80)
+    run.answer("Your answer", typed)
+    run.answer(MENU, "r")
+    assert run.wait().code == code
+    assert run.screen.endswith(typed) == (code == 0)
+    assert "[J]ump, [Q]uit: r" in run.screen
+    assert not (cli.root / "shipped").exists()
+
+
 def test_reject(cli):
     run = cli.terminal("run", "-e", COUNTING)
     run.answer(MENU, "r")

@@ -18,7 +18,7 @@ from agentctl.runs.agent_files import NameTaken, Stored
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import Candidate, candidates, promote
 
-_NARROWEST_DESCRIPTION = 24
+_NARROWEST_DESCRIPTION = 8
 
 
 def offer(

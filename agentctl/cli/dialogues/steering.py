@@ -21,7 +21,7 @@ from agentctl.runs.secrets import Secrets
 
 T = TypeVar("T")
 
-_MENU = "[C]ontinue, [R]eject, [V]iew, [E]dit a variable, re[P]eat a step, [J]ump, [Q]uit:"
+_MENU = "[C]ontinue, [R]eject, [V]iew, [E]dit variable, re[P]eat, [J]ump, [Q]uit:"
 _KEYS = {
     **{word[0]: word for word in ("continue", "reject", "view", "edit", "jump", "quit")},
     "p": "repeat",
@@ -30,6 +30,7 @@ _KEYS = {
     "n": "reject",
     "no": "reject",
 }
+_MENU_WORDS = ("no", "n", "reject", "r", "quit", "q")
 _SUMMARISED = 8
 _LAST_LINES = 10
 
@@ -102,14 +103,20 @@ class TerminalPerson:
         for result in stop.recent[-_SUMMARISED:]:
             mark = "✗" if result.failed else "✓"
             summary = self._secrets.hide(f"{mark} {_name(result)}: {result.text[:5000]}")
-            output.say(f"  {output.one_line(summary, width - 3)}", "dim")
+            output.say(f"  {output.one_line(summary, width - 3, mark='…')}", "dim")
         if stop.question:
             self._say(stop.question.strip())
-        if stop.node.var and (typed := terminal.ask("Your answer (or Enter for the menu):")):
-            return Reply("approve", typed)
+        text = terminal.ask("Your answer (or Enter for the menu):") if stop.node.var else ""
+        # Words are no approval where they could be a refusal: the menu then asks for the decision.
+        if text and not stop.node.tested and text.lower() not in _MENU_WORDS:
+            return Reply("approve", text)
+        if text:
+            output.say("Continue keeps that answer and goes on.", "dim")
         while True:
             typed = terminal.ask(_MENU).lower()
             word = _KEYS.get(typed, typed)
+            if word in ("continue", "reject"):
+                return Reply("approve" if word == "continue" else "reject", text or None)
             if word == "quit":
                 return None
             try:
@@ -120,8 +127,6 @@ class TerminalPerson:
 
     def _act(self, word: str, stop: Stop) -> Reply | None:
         """None goes back to the menu."""
-        if word in ("continue", "reject"):
-            return Reply("approve" if word == "continue" else "reject")
         if word == "view":
             for result in stop.recent:
                 self._say(f"\n{_name(result)}", "bold")
