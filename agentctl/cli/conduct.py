@@ -9,7 +9,7 @@ from agentctl.cli import output
 from agentctl.cli.dialogues.promotion import offer, promote_each
 from agentctl.cli.dialogues.steering import TerminalPerson
 from agentctl.cli.views import endings
-from agentctl.cli.views.cleanup import cleaned_json, show_cleaned
+from agentctl.cli.views.cleanup import show_cleaned
 from agentctl.cli.views.lines import Lines
 from agentctl.core.errors import AgentctlError, ExitCode
 from agentctl.core.events import Reply
@@ -19,6 +19,7 @@ from agentctl.runs.choices import Choices
 from agentctl.runs.cleanup import Cleaned, clean_after_run
 from agentctl.runs.execution import Execution
 from agentctl.runs.promotion import is_promoted
+from agentctl.runs.report import run_result
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.temp_files import temp_agents_of, wanted_names
@@ -58,8 +59,7 @@ def conduct(
     else:
         endings.show_way_on(run, ending, directory)
     if as_json:
-        extra = {"promoted": after.promoted, **cleaned_json(after.cleaned)}
-        output.as_json(endings.ending_json(run, ending) | extra)
+        output.as_json(run_result(run, ending, after.promoted, after.cleaned))
     return after.code
 
 

@@ -9,7 +9,17 @@ import typer
 
 from agentctl import __version__
 from agentctl.cli import output
-from agentctl.cli.commands import catalog, flows, history, models, running, temp, trust, upkeep
+from agentctl.cli.commands import (
+    catalog,
+    control,
+    flows,
+    history,
+    models,
+    running,
+    temp,
+    trust,
+    upkeep,
+)
 from agentctl.cli.shared import whole_words_in_bash
 from agentctl.core.errors import AgentctlError, InvalidInput
 
@@ -23,11 +33,10 @@ _GROUPS = {
         upkeep.delete,
         upkeep.restore,
         temp.cleanup,
-        upkeep.init,
     ),
     "Flows": (flows.check, flows.graph, flows.test, flows.schedule),
-    "Runs": (running.resume, history.runs, history.logs, trust.trust),
-    "Models": (models.models,),
+    "Runs": (running.resume, control.ps, control.stop, control.policy, history.runs, history.logs),
+    "Setup": (models.models, trust.trust, upkeep.init),
 }
 
 app = typer.Typer(

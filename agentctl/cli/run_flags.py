@@ -8,6 +8,7 @@ import typer
 from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from agentctl.core.settings import Limits
     from agentctl.runs.options import Options
 
 
@@ -46,14 +47,26 @@ TokenBudget = Annotated[int | None, _limit("--token-budget", "N", "For the whole
 
 def options_from(ctx: typer.Context) -> "Options":
     """Reads the flags above from the command that declares them."""
-    import msgspec
-
-    from agentctl.core.settings import Limits
     from agentctl.runs.options import Options, existing_dirs
     from agentctl.tools.rules import parse_rules
 
     flags = ctx.params
-    limits = {name: flags[name] for name in Limits.__struct_fields__}
+    return Options(
+        yes=flags["yes"],
+        promote=flags["promote"],
+        keep_temp=flags["keep_temp"],
+        limits=limits_from(ctx),
+        allow=parse_rules(flags["allow"] or ()),
+        add_dirs=existing_dirs(flags["add_dir"] or ()),
+    )
+
+
+def limits_from(ctx: typer.Context) -> "Limits":
+    import msgspec
+
+    from agentctl.core.settings import Limits
+
+    limits = {name: ctx.params.get(name) for name in Limits.__struct_fields__}
     for name, value in limits.items():
         try:
             msgspec.convert({name: value}, Limits)
@@ -63,11 +76,4 @@ def options_from(ctx: typer.Context) -> "Options":
             )
             flag = f"--{name.replace('_', '-')}"
             raise InvalidInput(f"{value} is no value for {flag}.", f"Give {valid}.") from None
-    return Options(
-        yes=flags["yes"],
-        promote=flags["promote"],
-        keep_temp=flags["keep_temp"],
-        limits=Limits(**limits),
-        allow=parse_rules(flags["allow"] or ()),
-        add_dirs=existing_dirs(flags["add_dir"] or ()),
-    )
+    return msgspec.convert(limits, Limits)

@@ -39,3 +39,42 @@ class AgentNotFound(InvalidInput):
         self.name = name
         # The file that was meant to define it, but cannot be read.
         self.broken_file = broken_file
+
+
+class Suspended(Exception):
+    """Work was set aside, through no fault of the agent's."""
+
+
+class AgentInterrupted(AgentctlError, Suspended):
+    exit_code = ExitCode.INTERRUPTED
+
+
+class BudgetExceeded(AgentctlError, Suspended):
+    """The next request cannot fit, even after those in flight have settled. It was not sent."""
+
+    exit_code = ExitCode.PAUSED
+
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(message)
+        # The flag, or for an agent the setting, that would let a run go on.
+        self.remedy = remedy
+
+
+class CallFailed(AgentctlError):
+    """A model gave no usable answer to a call from Python."""
+
+
+class CallTimedOut(CallFailed, TimeoutError):
+    pass
+
+
+class Deadlock(AgentctlError, RuntimeError):
+    """Handlers would wait for each other for ever. The message shows the cycle."""
+
+
+class MailboxFull(AgentctlError, RuntimeError):
+    pass
+
+
+class RuntimeStopped(AgentctlError, RuntimeError):
+    """The runtime stopped, or was closed, before a message was handled."""

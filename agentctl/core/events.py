@@ -100,6 +100,13 @@ class ToolCalled(BaseEvent):
     delegated: bool = False
 
 
+class StepWaits(BaseEvent):
+    """For a person, a rate, a retry or a budget; or no longer."""
+
+    key: str
+    waiting: bool
+
+
 class ToolIntended(BaseEvent):
     key: str
     intent: Intent
@@ -177,6 +184,7 @@ Event = (
     | StepStarted
     | StepText
     | ToolCalled
+    | StepWaits
     | ToolIntended
     | TurnFinished
     | Charged

@@ -41,6 +41,16 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return parse_duration(self.timeout) or float(self.timeout)
         return self.timeout
 
+    def describe(self) -> str:
+        """Those that can change while a run goes on."""
+        shown = (
+            self.rate and f"{self.rate:g} requests a minute",
+            self.seconds and f"{self.seconds:g}s a step",
+            self.budget is not None and f"a budget of ${self.budget:g}",
+            self.token_budget and f"a budget of {self.token_budget:,} tokens",
+        )
+        return ", ".join(str(text) for text in shown if text) or "no rate, timeout or budget"
+
     def over(self, weaker: "Limits") -> "Limits":
         pairs = ((name, getattr(self, name)) for name in Limits.__struct_fields__)
         return Limits(

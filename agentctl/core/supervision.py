@@ -65,5 +65,12 @@ class Gate(Protocol):
     def has_budget(self) -> bool:
         """If so, each request needs a cap on its output, and `admit` a true worst case."""
 
+    @property
+    def attempts(self) -> int | None:
+        """How often a request is tried in all; None leaves it to the back end."""
+
+    async def back_off(self, seconds: float) -> None:
+        """Wait before a retry."""
+
     def admit(self, worst: Usage | None) -> AbstractAsyncContextManager[Ticket]:
         """Wait for the rate, and reserve `worst`. None reserves all that is left of the budget."""

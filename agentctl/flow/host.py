@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import Suspended
 from agentctl.core.events import Decided, Judgement, Outcome, Reply, StepRevised
 from agentctl.flow.plan import Checkpoint
 from agentctl.flow.results import Result
@@ -94,7 +95,7 @@ class Host(Protocol):
         """Something that the interpreter worked out. A replay notes it again."""
 
 
-class Paused(Exception):
+class Paused(Suspended):
     """This lane cannot go on until the run is resumed."""
 
 

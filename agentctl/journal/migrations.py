@@ -62,6 +62,11 @@ MIGRATIONS: list[tuple[str, ...]] = [
             content BLOB
         )""",
         "CREATE INDEX removed_by_name ON removed (name)",
+        """CREATE TABLE orders (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            run INTEGER NOT NULL REFERENCES runs,
+            content TEXT NOT NULL
+        )""",
         # The change to the workspace's files that is under way, and how many of its steps are done.
         """CREATE TABLE pending (
             only INTEGER PRIMARY KEY CHECK (only = 1),

@@ -1,7 +1,8 @@
 """Runs and their events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
@@ -34,28 +35,40 @@ class Runs:
     ) -> RunRecord:
         """`needs` names temp agents that no cleanup may take while the run is live or paused."""
         with self._db.transaction():
-            number = self._db.run(
-                "INSERT INTO runs (id, flow, status, started) VALUES (?, ?, 'running', ?)",
-                run,
-                flow,
-                time,
-            )
+            record = self._insert(run, flow, time)
+            number = record.number
             self._db.run(
                 "INSERT INTO plans VALUES (?, ?, ?)", number, options.decode(), plan.decode()
             )
             self._db.run_many("INSERT INTO needs VALUES (?, ?)", [(number, n) for n in set(needs)])
-        return RunRecord(number, run, flow, "running", time, None, None)
+        return record
 
     def append(self, run: RunRecord, event: Event) -> None:
         """When this returns, the event and all that follows from it are on disk."""
-        encoded = msgspec.json.encode(event).decode()
         with self._db.transaction():
-            self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
-            self._calls.record(run.number, event)
-            if isinstance(event, RunStarted):
-                self._set_status(run, "running", None, None)
-            elif isinstance(event, RunEnded):
-                self._set_status(run, event.status, event.time, event.error)
+            self._append(run, event)
+
+    def add_whole(self, run: str, flow: str, events: Sequence[Event]) -> None:
+        """A run that has already ended, and has no Plan."""
+        with self._db.transaction():
+            record = self._insert(run, flow, events[0].time)
+            for event in events:
+                self._append(record, event)
+
+    def _insert(self, run: str, flow: str, time: float) -> RunRecord:
+        statement = "INSERT INTO runs (id, flow, status, started) VALUES (?, ?, 'running', ?)"
+        return RunRecord(
+            self._db.run(statement, run, flow, time), run, flow, "running", time, None, None
+        )
+
+    def _append(self, run: RunRecord, event: Event) -> None:
+        encoded = msgspec.json.encode(event).decode()
+        self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
+        self._calls.record(run.number, event)
+        if isinstance(event, RunStarted):
+            self._set_status(run, "running", None, None)
+        elif isinstance(event, RunEnded):
+            self._set_status(run, event.status, event.time, event.error)
 
     def _set_status(
         self, run: RunRecord, status: RunStatus, ended: float | None, error: str | None
@@ -64,9 +77,12 @@ class Runs:
         self._db.run(statement, status, ended, error, run.number)
 
     def events(self, run: RunRecord) -> Iterator[Event]:
-        decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-        query = "SELECT event FROM events WHERE run = ? ORDER BY number"
-        return (decoder.decode(event) for (event,) in self._db.stream(query, run.number))
+        return (event for _, event in self.events_after(run, 0))
+
+    def events_after(self, run: RunRecord, seen: int) -> Iterator[tuple[int, Event]]:
+        query = "SELECT number, event FROM events WHERE run = ? AND number > ? ORDER BY number"
+        for number, event in self._db.stream(query, run.number, seen):
+            yield number, _decoder().decode(event)
 
     def stored(self, run: RunRecord) -> tuple[str, str]:
         """The run's Plan and options, as JSON."""
@@ -98,3 +114,8 @@ class Runs:
     def _select(self, clause: str, *values: object) -> list[RunRecord]:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM runs {clause}", *values)
         return [RunRecord(*row) for row in rows]
+
+
+@cache
+def _decoder() -> "msgspec.json.Decoder[Event]":
+    return msgspec.json.Decoder(Event)

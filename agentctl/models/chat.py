@@ -4,7 +4,6 @@ The loop is ours and not `pydantic_ai.Agent`'s, so that every call reaches the t
 to a tool that is not on offer, and every request passes one place that retries and meters it.
 """
 
-import asyncio
 import itertools
 from contextlib import aclosing
 
@@ -87,12 +86,14 @@ class _Conversation:
                 attempt = await self._send(ticket)
                 if attempt.error is None:
                     return attempt.response
-                wait = seconds_before_retry(attempt.error, next(attempts))
+                wait = seconds_before_retry(
+                    attempt.error, next(attempts), self._request.gate.attempts
+                )
                 if is_overload(attempt.error):
                     ticket.overloaded(wait or 0)
             if wait is None:
                 raise explain(attempt.error, self._connection, self._history.turns)
-            await asyncio.sleep(wait)
+            await self._request.gate.back_off(wait)
 
     async def _send(self, ticket: Ticket) -> Attempt:
         attempt = Attempt(self._connection, self._history, self._settings)

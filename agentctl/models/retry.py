@@ -45,12 +45,12 @@ def was_turned_away(error: Exception) -> bool:
     return isinstance(error, api.UserError | UnicodeEncodeError)
 
 
-def seconds_before_retry(error: Exception, attempt: int) -> float | None:
+def seconds_before_retry(error: Exception, attempt: int, most: int | None = None) -> float | None:
     """How long to wait after the failure of this attempt, counted from 1. None is giving up."""
-    if attempt >= ATTEMPTS or not is_transient(error):
+    if attempt >= (most or ATTEMPTS) or not is_transient(error):
         return None
     wait = error.retry_after if isinstance(error, api.ModelAPIError) else None
     if wait is None:
-        wait = FIRST_WAIT_SECONDS * 2.0 ** (attempt - 1)
+        wait = FIRST_WAIT_SECONDS * 2.0 ** min(attempt - 1, 6)
     # The spread keeps parallel steps from coming back all at once.
     return wait * random.uniform(1, 1.25) if wait <= LONGEST_WAIT_SECONDS else None

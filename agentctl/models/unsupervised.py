@@ -1,5 +1,6 @@
 """The gate and the supervisor of a call that belongs to no run."""
 
+import asyncio
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
@@ -11,7 +12,10 @@ class OpenGate:
     """Admits everything, and is its own ticket."""
 
     has_budget = False
-    dollars = None
+    dollars = attempts = None
+
+    async def back_off(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     def admit(self, worst: Usage | None) -> AbstractAsyncContextManager[Ticket]:
         return nullcontext(self)

@@ -23,6 +23,14 @@ class Cleaned:
     kept: dict[str, str] = field(default_factory=dict)
     """Agents that stay, and the run that needs each."""
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.agents]
+
+    @property
+    def files(self) -> list[str]:
+        return [*(path for _, path in self.agents), *self.scratch]
+
 
 def clean_after_run(project: Project, run: str, agents: list[Stored]) -> Cleaned:
     cleaned = Cleaned()

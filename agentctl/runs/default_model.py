@@ -32,7 +32,7 @@ def set_default_model(project: Project, name: str, *, in_workspace: bool) -> New
     _replace(path, tomlkit.dumps(document))
 
     warnings = []
-    chosen = pick(None, msgspec.structs.replace(project.settings, model=model), project.env)
+    chosen = pick(None, msgspec.structs.replace(project.settings, model=model), project.model_env)
     if chosen.model is None:
         warnings.append(chosen.reason)
     if forced := project.env.get("AGENTCTL_MODEL", "").strip():

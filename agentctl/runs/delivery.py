@@ -2,16 +2,25 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 
 from agentctl.core.agent import AgentSpec
-from agentctl.core.events import Asked, Callee, Charged, Outcome, Purpose, StepFinished, StepStarted
+from agentctl.core.errors import BudgetExceeded
+from agentctl.core.events import (
+    Asked,
+    Callee,
+    Charged,
+    Purpose,
+    StepFinished,
+    StepStarted,
+    StepWaits,
+)
 from agentctl.core.limits import MAX_TURNS
 from agentctl.core.model import Usage
 from agentctl.flow import prompts
-from agentctl.flow.host import AgentCall, Command, Halted, Question
+from agentctl.flow.host import AgentCall, Command, Halted, Paused, Question
 from agentctl.models.choice import ModelChoice
 from agentctl.runs.choices import Choices
+from agentctl.runs.crew import JUDGE, Crew
 from agentctl.runs.desk import Desk
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.past import Past, Request
@@ -19,15 +28,12 @@ from agentctl.runs.progress import Progress
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
 from agentctl.runs.supervisor import StepSupervisor
-from agentctl.runtime.actors import Done, ModelActor, Prompt, Script, ShellActor, Surroundings
+from agentctl.runtime.actors import Prompt, Script
 from agentctl.runtime.deadline import Deadline
-from agentctl.runtime.gate import OverBudget, StepGate
-from agentctl.runtime.runtime import AgentId, Runtime
-
-_SHELL = "Bash"
-_JUDGE = AgentSpec(
-    id="judge", name="judge", kind="builtin", description="", prompt=prompts.JUDGE, tools=()
-)
+from agentctl.runtime.gate import StepGate
+from agentctl.runtime.handling import Done
+from agentctl.runtime.ids import AgentId
+from agentctl.runtime.member import Member
 
 
 def text_of(request: Request) -> str:
@@ -36,8 +42,7 @@ def text_of(request: Request) -> str:
 
 @dataclass(kw_only=True)
 class Courier:
-    runtime: Runtime
-    around: Surroundings
+    crew: Crew
     choices: Choices
     limits: RunLimits
     stream: Stream
@@ -47,22 +52,21 @@ class Courier:
     halt: str | None = None
     """Set by an error that every further call would meet; nothing is sent while it stands."""
 
-    def __post_init__(self) -> None:
-        self._spent = self.past.progress.spent()
-        self.runtime.register_agent_type(_SHELL, partial(ShellActor, self.around))
-
     def model_for(self, request: Request) -> ModelChoice | None:
         return None if isinstance(request, Command) else self.choices[request.model or ""]
 
     async def deliver(self, request: Request, text: str, *, last: bool) -> StepFinished:
         """`last` says that no retry follows a failure."""
-        agent_type = self._type_for(request)
-        async with self.runtime.slot(agent_type):
+        model = self.model_for(request)
+        agent_type, member = self.crew.enlist(
+            _agent_of(request) or JUDGE if model else None, model.ref if model else None
+        )
+        async with self.crew.slot(member):
             if self.halt:
                 raise Halted(self.halt)
             started = self._start(request, text)
             began = time.monotonic()
-            done = await self._send(request, text, AgentId(agent_type, request.key))
+            done = await self._send(request, text, AgentId(agent_type, request.key), member)
             finished = self._finish(request, started, done, time.monotonic() - began)
             finished.final = last and not done.halts
             self.stream.publish(finished)
@@ -112,37 +116,45 @@ class Courier:
             )
         return finished
 
-    async def _send(self, request: Request, text: str, recipient: AgentId) -> Done:
+    async def _send(self, request: Request, text: str, recipient: AgentId, member: Member) -> Done:
+        def on_wait(waiting: bool) -> None:
+            member.wait(waiting)
+            self.stream.publish(StepWaits(request.key, waiting))
+
         own_timeout = None if isinstance(request, Question) else request.timeout
-        seconds = own_timeout or self.limits.of_step(_agent_of(request)).seconds
-        progress, deadline = self.past.progress.of(request.key), Deadline()
+        seconds = (
+            own_timeout or member.policy.timeout or self.limits.of_step(_agent_of(request)).seconds
+        )
+        progress, deadline = self.past.progress.of(request.key), Deadline(seconds, on_wait)
         before = list(progress.unbilled)
         message = (
-            Script(text, self.stream.text_of(request.key))
+            Script(
+                text, self.secrets.hide(request.shown), self.stream.text_of(request.key), deadline
+            )
             if isinstance(request, Command)
-            else self._prompt(request, text, recipient, progress, deadline)
+            else self._prompt(request, text, member, progress, deadline)
         )
         try:
-            async with deadline.after(seconds):
-                done: Done = await self.runtime.send_message(message, recipient)
-        except TimeoutError:
-            outcome = Outcome("failed", error=f"it did not end within its timeout of {seconds:g}s")
-            return Done(
-                outcome, Usage.total(progress.unbilled) if isinstance(message, Prompt) else None
-            )
-        except OverBudget as over:
+            done: Done = await self.crew.runtime.call(message, recipient)
+        except BudgetExceeded as over:
             asked = Asked(request.key, request.label, str(over), kind="budget", rule=over.remedy)
             self.stream.publish(asked)
+            self.stream.publish(StepWaits(request.key, True))
             raise self.desk.pause(asked) from None
+        except Paused:
+            self.stream.publish(StepWaits(request.key, True))
+            raise
         finally:
-            self.runtime.retire(recipient)
-        return replace(done, usage=Usage.total([*before, done.usage])) if done.usage else done
+            self.crew.runtime.forget(recipient)
+        # After a timeout the back end could not say what its finished turns had used.
+        usages = progress.unbilled if done.timed_out else before
+        return replace(done, usage=Usage.total([*usages, done.usage])) if done.usage else done
 
     def _prompt(
         self,
         request: AgentCall | Question,
         text: str,
-        recipient: AgentId,
+        member: Member,
         progress: Progress,
         deadline: Deadline,
     ) -> Prompt:
@@ -150,14 +162,16 @@ class Courier:
         limits = self.limits.of_step(agent)
         return Prompt(
             text=text,
+            shown=self.secrets.hide(text),
+            deadline=deadline,
             model=model,
             with_tools=_purpose_of(request) == "agent" and model.offers_tools,
             max_turns=limits.max_turns or MAX_TURNS,
             max_tokens=limits.max_tokens,
             on_text=self.stream.text_of(key),
             gate=StepGate(
-                self.runtime.traffic,
-                self.runtime.policies(recipient.type),
+                self.crew.traffic,
+                [member.policy, self.crew.policy],
                 model.ref,
                 deadline,
                 lambda amount: self.stream.publish(
@@ -174,17 +188,6 @@ class Courier:
                 deadline=deadline,
             ),
         )
-
-    def _type_for(self, request: Request) -> str:
-        if isinstance(request, Command):
-            return _SHELL
-        agent = _agent_of(request) or _JUDGE
-        # A flow and its sub-flow may each have their own agent of one name.
-        name = f"{agent.id}@{agent.version}"
-        if not self.runtime.has_agent_type(name):
-            policy = self.limits.policy_of(agent, self._spent)
-            self.runtime.register_agent_type(name, partial(ModelActor, agent, self.around), policy)
-        return name
 
 
 def _agent_of(request: Request) -> AgentSpec | None:

@@ -43,7 +43,7 @@ class Desk:
         self._is_attended = person is not None
         self._replies = replies
         self._approves_all = approves_all
-        self._rules = rules
+        self.rules = rules
         self._grant = grant
         self._one_at_a_time = asyncio.Lock()
         self.waiting: list[Asked] = []
@@ -60,9 +60,6 @@ class Desk:
             self._grant(request.leave.rule)
         self._stream.publish(Answered(request.key, asked.name, digest, reply, asked.kind))
         return reply
-
-    async def permit(self, request: Permission) -> bool:
-        return self._rules.covers(request.leave) or (await self.ask(request)).action == "approve"
 
     async def query(self, request: Query) -> str | None:
         reply = await self.ask(request)
@@ -98,7 +95,7 @@ class Desk:
         self._stream.publish(msgspec.structs.replace(asked))
         async with self._one_at_a_time:
             # Another lane's "always" may have settled it while this one waited for its turn.
-            if isinstance(request, Permission) and self._rules.covers(request.leave):
+            if isinstance(request, Permission) and self.rules.covers(request.leave):
                 return Reply("approve", ONCE)
             if self._person and (reply := await self._person.ask(request)):
                 return reply

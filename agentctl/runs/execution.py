@@ -1,37 +1,36 @@
 """Puts together what one process needs to take a run as far as it will go."""
 
 import asyncio
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, AgentInterrupted
 from agentctl.core.events import Notice, Reply, RunEnded, RunStarted
 from agentctl.flow.interpreter import Ending, Interpreter
 from agentctl.flow.plan import RUN_DIR
 from agentctl.models.pool import ModelPool
 from agentctl.runs.choices import Choices
+from agentctl.runs.crew import Crew
 from agentctl.runs.delivery import Courier
 from agentctl.runs.desk import Desk
 from agentctl.runs.history import find_run
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.local_host import LocalHost
 from agentctl.runs.notices import notices
+from agentctl.runs.options import Options
 from agentctl.runs.past import Reusable
 from agentctl.runs.person import Person
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Listener, Stream
+from agentctl.runs.switch import StopSwitch
 from agentctl.runs.usage import catch_up
 from agentctl.runtime.actors import Surroundings
-from agentctl.runtime.policy import Amount, Policy
-from agentctl.runtime.runtime import Runtime
 from agentctl.tools.rules import Rules, parse_rules
 from agentctl.tools.workbench import Workbench
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ORDER_SECONDS = 0.1
 
 
 @dataclass
@@ -42,6 +41,7 @@ class Execution:
     listeners: Sequence[Listener]
     person: Person | None = None
     replies: Mapping[str, Reply] = field(default_factory=dict)
+    switch: StopSwitch = field(default_factory=StopSwitch)
 
     def __post_init__(self) -> None:
         run, project = self.run, self.run.project
@@ -82,28 +82,44 @@ class Execution:
 
     async def _interpret(self) -> Ending:
         run, project = self.run, self.run.project
-        limits = RunLimits(run.options.limits, project.settings)
-        spent = reduce(Amount.plus, self._past.progress.spent().values(), Amount())
-        runtime = Runtime(Policy(limits.of_run, spent))
+        limits = RunLimits(run.options.limits, project)
         models = ModelPool(project.settings, project.model_env)
+        root, rules = project.workspace.root, self._granted.copy
+        around = Surroundings(root, self._dirs, project.env, models, self._workbench, rules)
+        crew = Crew(around, limits, self._past.progress.spent())
         values = {**self.secret_values, RUN_DIR: str(run.scratch)}
-        interpreter = Interpreter(run.plan, values, self._host(runtime, models, limits))
+        interpreter = Interpreter(run.plan, values, self._host(crew, limits))
         work = asyncio.create_task(interpreter.run())
-        for number in _STOP_SIGNALS:
-            # An ignored signal stays ignored: that is how nohup works.
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, _cancel_once, work)
+        self.switch.connect(work)
+        listening = asyncio.create_task(self._take_orders(crew, limits))
         try:
             return await work
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, AgentInterrupted):
             return interpreter.ending("interrupted")
         finally:
-            await runtime.close()
+            listening.cancel()
+            await crew.runtime.close()
             await self._workbench.aclose()
             await models.aclose()
 
-    def _host(self, runtime: Runtime, models: ModelPool, limits: RunLimits) -> LocalHost:
-        run, project = self.run, self.run.project
+    async def _take_orders(self, crew: Crew, limits: RunLimits) -> None:
+        """From `stop` and `policy` in other processes."""
+        run, orders = self.run, self.run.project.journal.orders
+        while True:
+            for number, order in orders.open(run.record).items():
+                if order.limits:
+                    run.options = run.options.updated(Options(limits=order.limits))
+                    run.store_options()
+                    limits.flags = run.options.limits
+                    crew.policy.follow(limits.of_run)
+                    self._stream.publish(Notice(f"New limits: {limits.of_run.describe()}"))
+                orders.remove(number)
+                if order.stop:
+                    self.switch.interrupt()
+            await asyncio.sleep(_ORDER_SECONDS)
+
+    def _host(self, crew: Crew, limits: RunLimits) -> LocalHost:
+        run = self.run
         desk = Desk(
             stream=self._stream,
             secrets=self._secrets,
@@ -115,17 +131,8 @@ class Execution:
             grant=self._grant,
         )
         run.waiting = desk.waiting
-        around = Surroundings(
-            project.workspace.root,
-            self._dirs,
-            project.env,
-            models,
-            self._workbench,
-            self._granted.copy,
-        )
         courier = Courier(
-            runtime=runtime,
-            around=around,
+            crew=crew,
             choices=self.choices,
             limits=limits,
             stream=self._stream,
@@ -147,12 +154,6 @@ class Execution:
             return Reusable("", (), self._secrets)
         earlier = find_run(project, reference)
         return Reusable(earlier.id, project.journal.runs.events(earlier), self._secrets)
-
-
-def _cancel_once(work: asyncio.Task[Ending]) -> None:
-    """A second Ctrl-C must not cut short the ending of child processes."""
-    if not work.cancelling():
-        work.cancel()
 
 
 def _without_secrets(ending: Ending, secrets: Secrets) -> Ending:

@@ -1,18 +1,28 @@
 """Looks runs up."""
 
+import time
+from collections.abc import Iterator
+
 from agentctl.core.errors import InvalidInput
+from agentctl.core.events import Event
 from agentctl.core.text import did_you_mean
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.locks import with_true_status
 from agentctl.runs.project import Project
 
 LATEST = "last"
+POLL_SECONDS = 0.05
 
 _LISTED = "`agentctl runs` lists them."
 
 
 def latest_runs(project: Project, limit: int | None) -> list[RunRecord]:
     return [with_true_status(project, run) for run in project.journal.runs.latest(limit or -1)]
+
+
+def live_runs(project: Project) -> list[RunRecord]:
+    runs = (with_true_status(project, run) for run in project.journal.runs.unfinished())
+    return [run for run in runs if run.status == "running"]
 
 
 def find_run(project: Project, reference: str) -> RunRecord:
@@ -46,3 +56,20 @@ def run_to_reuse(project: Project, reference: str, flow: str) -> str:
         if run.flow == flow:
             return run.id
     raise InvalidInput(f"{flow} has not run here before.", "Leave --reuse out, or name a run.")
+
+
+def follow(project: Project, run: RunRecord) -> Iterator[Event]:
+    """Its events so far, and then the new ones, until it is no longer running."""
+    seen = 0
+    while True:
+        was_live = is_live(project, run)
+        for number, event in list(project.journal.runs.events_after(run, seen)):
+            seen = number
+            yield event
+        if not was_live:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def is_live(project: Project, run: RunRecord) -> bool:
+    return find_run(project, run.id).status == "running"

@@ -69,6 +69,11 @@ class Project:
             self._journal = self._journal or Journal(None)
         return self._journal
 
+    def look_again(self) -> None:
+        """For a command that watches: another process may have made the journal since."""
+        if not self._on_disk:
+            self.close()
+
     def close(self) -> None:
         if self._journal:
             self._journal.close()

@@ -13,7 +13,7 @@ from agentctl.tools.workbench import Workbench
 def check_ready(project: Project, plan: Plan, choices: Choices, options: Options) -> None:
     settings = project.settings
     wanted_names(options.promote, plan)
-    RunLimits(options.limits, settings).check(plan, choices)
+    RunLimits(options.limits, project).check(plan, choices)
     existing_dirs(settings.add_dirs)
     rules = Rules([*parse_rules(settings.allow), *options.allow])
     workbench = Workbench(

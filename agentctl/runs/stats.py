@@ -3,11 +3,23 @@
 import math
 import statistics
 from dataclasses import dataclass
+from typing import TypedDict
 
 from agentctl.core.agent import NAMESPACE, Kind
 from agentctl.core.errors import AgentNotFound
 from agentctl.journal.calls import Tally
 from agentctl.runs.project import Project
+
+
+class Spending(TypedDict):
+    inputTokens: int
+    outputTokens: int
+    cost: float | None
+
+
+def spending_of(tally: Tally) -> Spending:
+    cost = None if tally.cost is None else round(tally.cost, 10)
+    return {"inputTokens": tally.input_tokens, "outputTokens": tally.output_tokens, "cost": cost}
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,11 @@ class StepSupervisor:
         self._report(name, arguments, result, delegated=True)
 
     async def permit(self, leave: Leave) -> bool:
+        request = Permission(self._question_key(), self._label, leave)
+        if self._desk.rules.covers(leave):
+            return True
         with self._deadline.suspended():
-            return await self._desk.permit(Permission(self._question_key(), self._label, leave))
+            return (await self._desk.ask(request)).action == "approve"
 
     async def ask_user(self, question: str) -> str | None:
         with self._deadline.suspended():

@@ -1,6 +1,6 @@
 """The actors behind a flow's steps: a model with an agent's prompt and tools, and the shell."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -13,7 +13,11 @@ from agentctl.core.model import Delegation, ModelError, Request, Toolbox, Turn, 
 from agentctl.core.supervision import Gate, Supervisor
 from agentctl.models.choice import ModelChoice
 from agentctl.models.pool import ModelPool
+from agentctl.runtime.context import MessageContext
+from agentctl.runtime.deadline import Deadline
+from agentctl.runtime.handling import Done
 from agentctl.tools.command import run_script
+from agentctl.tools.mcp.config import ServerFailed
 from agentctl.tools.workbench import StepToolbox, Workbench
 
 
@@ -43,6 +47,9 @@ class Keeper(Supervisor, Protocol):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
     text: str
+    shown: str
+    """What a monitor is told."""
+    deadline: Deadline
     model: ModelChoice
     with_tools: bool
     max_turns: int
@@ -55,17 +62,9 @@ class Prompt:
 @dataclass(frozen=True, slots=True)
 class Script:
     text: str
+    shown: str
     on_text: Callable[[str], None]
-
-
-@dataclass(frozen=True, slots=True)
-class Done:
-    outcome: Outcome
-    usage: Usage | None = None
-    halts: bool = False
-    """Every further call would fail in the same way."""
-    restart: bool = False
-    """Another attempt must begin afresh."""
+    deadline: Deadline
 
 
 class ModelActor:
@@ -73,8 +72,20 @@ class ModelActor:
         self._agent = agent
         self._around = around
 
-    async def on_message(self, prompt: Prompt) -> Done:
+    async def on_message(self, prompt: Prompt, _: MessageContext) -> Done:
+        try:
+            return await _within(prompt.deadline, self._answer(prompt), Usage())
+        except ModelError as error:
+            outcome = Outcome("failed", error.partial, str(error))
+            return Done(outcome, error.usage, error.halts, error.restart)
+        except ServerFailed as error:
+            return Done(Outcome("failed", error=str(error)), Usage())
+
+    async def _answer(self, prompt: Prompt) -> Done:
         around, keeper = self._around, prompt.keeper
+        # Loading a provider's library takes seconds, once; that is not this call's doing.
+        with prompt.deadline.suspended(is_waiting=False):
+            model = await around.models.get(prompt.model.ref)
         toolless = msgspec.structs.replace(self._agent, tools=())
         agent = self._agent if prompt.with_tools else toolless
         toolbox = await around.workbench.toolbox(
@@ -99,12 +110,7 @@ class ModelActor:
                 extra_dirs=tuple(map(str, around.extra_dirs)),
             ),
         )
-        try:
-            model = await around.models.get(prompt.model.ref)
-            answer = await model.answer(request)
-        except ModelError as error:
-            outcome = Outcome("failed", error.partial, str(error))
-            return Done(outcome, error.usage, error.halts, error.restart)
+        answer = await model.answer(request)
         return Done(Outcome("passed", answer.text), answer.usage)
 
 
@@ -112,6 +118,20 @@ class ShellActor:
     def __init__(self, around: Surroundings) -> None:
         self._around = around
 
-    async def on_message(self, script: Script) -> Done:
+    async def on_message(self, script: Script, _: MessageContext) -> Done:
+        return await _within(script.deadline, self._run(script), None)
+
+    async def _run(self, script: Script) -> Done:
         around = self._around
         return Done(await run_script(script.text, around.root, around.env, script.on_text))
+
+
+async def _within(deadline: Deadline, work: Awaitable[Done], unused: Usage | None) -> Done:
+    try:
+        async with deadline.running():
+            return await work
+    except TimeoutError:
+        if not deadline.expired:
+            raise
+        error = f"it did not end within its timeout of {deadline.seconds:g}s"
+        return Done(Outcome("failed", error=error), unused, timed_out=True)

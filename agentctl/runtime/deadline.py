@@ -1,29 +1,40 @@
-"""A step's timeout. Waiting for a person, a rate or a budget does not use it up."""
+"""A call's timeout. Waiting for a person, a rate, a retry or a budget does not use it up."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 
 class Deadline:
-    def __init__(self) -> None:
+    def __init__(
+        self, seconds: float | None = None, on_wait: Callable[[bool], None] | None = None
+    ) -> None:
+        self.seconds = seconds
+        self._on_wait = on_wait or (lambda waiting: None)
         self._timeout: asyncio.Timeout | None = None
 
+    @property
+    def expired(self) -> bool:
+        return self._timeout is not None and self._timeout.expired()
+
     @asynccontextmanager
-    async def after(self, seconds: float | None) -> AsyncIterator[None]:
-        async with asyncio.timeout(seconds) as self._timeout:
+    async def running(self) -> AsyncIterator[None]:
+        async with asyncio.timeout(self.seconds) as self._timeout:
             yield
 
     @contextmanager
-    def suspended(self) -> Iterator[None]:
+    def suspended(self, *, is_waiting: bool = True) -> Iterator[None]:
         timeout, now = self._timeout, asyncio.get_running_loop().time
         when = timeout.when() if timeout and not timeout.expired() else None
-        if timeout is None or when is None:
-            yield
-            return
-        left = when - now()
-        timeout.reschedule(None)
+        left = None if when is None else when - now()
+        if timeout and left is not None:
+            timeout.reschedule(None)
+        if is_waiting:
+            self._on_wait(True)
         try:
             yield
         finally:
-            timeout.reschedule(now() + left)
+            if timeout and left is not None:
+                timeout.reschedule(now() + left)
+            if is_waiting:
+                self._on_wait(False)

@@ -1,41 +1,20 @@
 """Admits requests to models: within the rate, the provider's patience and every budget."""
 
 import asyncio
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from agentctl.core.errors import BudgetExceeded
 from agentctl.core.model import Usage
 from agentctl.runtime.deadline import Deadline
-from agentctl.runtime.policy import Amount, Backpressure, Policy
+from agentctl.runtime.policy import RECHECK_SECONDS, Amount, Backpressure, Policy
 
 # Below this, what is left of a budget buys no answer from a back end that spends it by itself.
 _LEAST_DOLLARS = 0.0001
-
-
-class OverBudget(Exception):
-    """The next request cannot fit, even after those in flight have settled."""
-
-    def __init__(self, policy: Policy, needed: Amount) -> None:
-        if policy.spent.tokens + needed.tokens > policy.budget.tokens:
-            key = "token_budget"
-            limit, spent, worst = (
-                f"{a.tokens:,.0f} tokens" for a in (policy.budget, policy.spent, needed)
-            )
-        else:
-            key = "budget"
-            limit, spent, worst = (
-                f"${a.dollars:.4f}" for a in (policy.budget, policy.spent, needed)
-            )
-        whose = f"The budget of {policy.owner}" if policy.owner else "The run's budget"
-        needs = f"the next request may take up to {worst}"
-        super().__init__(f"{whose} is {limit}. {spent} of it is spent, and {needs}.")
-        # The flag, or for an agent the setting, that would let it go on.
-        self.remedy = (
-            f'agents."{policy.owner}".{key}' if policy.owner else f"--{key.replace('_', '-')}"
-        )
 
 
 class Traffic:
@@ -45,8 +24,10 @@ class Traffic:
         self.providers: dict[str, Backpressure] = defaultdict(Backpressure)
         self._changed = asyncio.Event()
 
-    async def change(self) -> None:
-        await self._changed.wait()
+    async def change(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
 
     def announce(self) -> None:
         self._changed.set()
@@ -95,20 +76,28 @@ class StepGate:
     def has_budget(self) -> bool:
         return any(policy.has_budget for policy in self.policies)
 
+    @property
+    def attempts(self) -> int | None:
+        return next((policy.attempts for policy in self.policies if policy.attempts), None)
+
+    async def back_off(self, seconds: float) -> None:
+        with self.deadline.suspended():
+            await asyncio.sleep(seconds)
+
     @asynccontextmanager
     async def admit(self, worst: Usage | None) -> AsyncIterator[_Ticket]:
         provider = self.traffic.providers[self.model]
-        with self.deadline.suspended():
-            amount = await self._turn(worst, provider)
+        amount = await self._turn(worst, provider)
         ticket = _Ticket(
             amount, amount.dollars if worst is None and amount.dollars else None, provider
         )
         provider.in_flight += 1
         for policy in self.policies:
             policy.reserved = policy.reserved.plus(amount)
-            policy.next_start = asyncio.get_running_loop().time() + policy.interval
+            policy.last_start = asyncio.get_running_loop().time()
+        is_charged = self.has_budget
         try:
-            if self.has_budget:
+            if is_charged:
                 self.on_charge(amount)
             yield ticket
         finally:
@@ -117,25 +106,46 @@ class StepGate:
                 policy.reserved = policy.reserved.minus(amount)
                 policy.spent = policy.spent.plus(ticket.charge)
             self.traffic.announce()
-            if self.has_budget:
+            if is_charged:
                 self.on_charge(ticket.charge.minus(amount))
 
     async def _turn(self, worst: Usage | None, provider: Backpressure) -> Amount:
         """Returns when the request may go, with no await between the last check and the return."""
-        while True:
-            amount = Amount.of(worst) if worst else self._all_that_is_left()
-            for policy in self.policies:
-                if not policy.could_afford(amount):
-                    raise OverBudget(policy, amount)
-            starts = (provider.next_start, *(policy.next_start for policy in self.policies))
-            delay = max(starts) - asyncio.get_running_loop().time()
-            if delay > 0:
-                await asyncio.sleep(delay)
-            elif provider.has_room and all(policy.can_afford(amount) for policy in self.policies):
-                return amount
-            else:
-                await self.traffic.change()
+        with ExitStack() as waiting:
+            for look in itertools.count():
+                amount = Amount.of(worst) if worst else self._all_that_is_left()
+                delay = self._delay(amount, provider)
+                if delay is None:
+                    break
+                if look == 0:
+                    waiting.enter_context(self.deadline.suspended())
+                await (asyncio.sleep(delay) if delay else self.traffic.change(RECHECK_SECONDS))
+        return amount
+
+    def _delay(self, amount: Amount, provider: Backpressure) -> float | None:
+        """None to go now; 0 to wait for another request to end."""
+        for policy in self.policies:
+            if not policy.could_afford(amount):
+                raise _over_budget(policy, amount)
+        starts = (provider.next_start, *(policy.next_start for policy in self.policies))
+        if (delay := max(starts) - asyncio.get_running_loop().time()) > 0:
+            return min(delay, RECHECK_SECONDS)
+        fits = provider.has_room and all(policy.can_afford(amount) for policy in self.policies)
+        return None if fits else 0
 
     def _all_that_is_left(self) -> Amount:
         left = min(policy.budget.dollars - policy.spent.dollars for policy in self.policies)
         return Amount(max(left, _LEAST_DOLLARS)) if left < math.inf else Amount()
+
+
+def _over_budget(policy: Policy, needed: Amount) -> BudgetExceeded:
+    amounts = (policy.budget, policy.spent, needed)
+    if policy.spent.tokens + needed.tokens > policy.budget.tokens:
+        key, (limit, spent, worst) = "token_budget", (f"{a.tokens:,.0f} tokens" for a in amounts)
+    else:
+        key, (limit, spent, worst) = "budget", (f"${a.dollars:.4f}" for a in amounts)
+    whose = f"The budget of {policy.owner}" if policy.owner else "The budget"
+    return BudgetExceeded(
+        f"{whose} is {limit}. {spent} of it is spent, and the next request may take up to {worst}.",
+        f'agents."{policy.owner}".{key}' if policy.owner else f"--{key.replace('_', '-')}",
+    )

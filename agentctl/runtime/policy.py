@@ -2,14 +2,16 @@
 
 import asyncio
 import math
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from agentctl.core.model import Usage
-from agentctl.core.settings import Limits
+if TYPE_CHECKING:
+    from agentctl.core.model import Usage
+    from agentctl.core.settings import Limits
 
 # Sums of prices are floats, and a request that fits exactly must not be refused for rounding.
 _ROUNDING = 1e-12
+# Another thread may change a policy at any time, so whoever waits on one looks again this often.
+RECHECK_SECONDS = 0.2
 
 
 class Amount(NamedTuple):
@@ -17,7 +19,7 @@ class Amount(NamedTuple):
     tokens: float = 0
 
     @classmethod
-    def of(cls, usage: Usage) -> "Amount":
+    def of(cls, usage: "Usage") -> "Amount":
         return cls(usage.cost or 0.0, usage.input_tokens + usage.output_tokens)
 
     def plus(self, other: "Amount") -> "Amount":
@@ -30,28 +32,51 @@ class Amount(NamedTuple):
         return self.dollars <= limit.dollars + _ROUNDING and self.tokens <= limit.tokens
 
 
+_NOTHING = Amount()
+_UNLIMITED = Amount(math.inf, math.inf)
+
+
 class Policy:
-    """Of a whole runtime, or of the agent named by `owner`."""
+    """Of a whole run or workflow, or of the agent named by `owner`."""
+
+    __slots__ = (
+        *("attempts", "budget", "interval", "last_start", "owner"),
+        *("reserved", "slots", "spent", "timeout"),
+    )
 
     def __init__(
-        self, limits: Limits, spent: Amount | None = None, owner: str | None = None
+        self, limits: "Limits | None" = None, spent: Amount | None = None, owner: str | None = None
     ) -> None:
         self.owner = owner
-        self.budget = Amount(
-            math.inf if limits.budget is None else limits.budget, limits.token_budget or math.inf
+        self.budget = _UNLIMITED
+        self.spent = spent or _NOTHING
+        self.reserved = _NOTHING
+        self.slots = (
+            asyncio.Semaphore(limits.max_parallel) if limits and limits.max_parallel else None
         )
-        self.spent = spent or Amount()
-        self.reserved = Amount()
-        self.slots: AbstractAsyncContextManager[None] = (
-            asyncio.Semaphore(limits.max_parallel) if limits.max_parallel else nullcontext()
-        )
-        self.interval = 60 / limits.rate if limits.rate else 0.0
+        self.interval = 0.0
         """Requests are spaced evenly, so that no minute holds more than the rate."""
-        self.next_start = 0.0
+        self.last_start = -math.inf
+        self.timeout: float | None = None
+        self.attempts: int | None = None
+        if limits:
+            self.follow(limits)
+
+    def follow(self, limits: "Limits") -> None:
+        """Take the rate and the budgets from `limits`."""
+        self.interval = 60 / limits.rate if limits.rate else 0.0
+        self.set_budget(limits.budget, limits.token_budget)
+
+    def set_budget(self, dollars: float | None, tokens: float | None) -> None:
+        self.budget = Amount(*(math.inf if limit is None else limit for limit in (dollars, tokens)))
+
+    @property
+    def next_start(self) -> float:
+        return self.last_start + self.interval
 
     @property
     def has_budget(self) -> bool:
-        return min(self.budget) < math.inf
+        return self.budget != _UNLIMITED
 
     def could_afford(self, amount: Amount) -> bool:
         """If all that is in flight turned out to cost nothing."""

@@ -41,6 +41,11 @@ class FakeTicket:
 
 
 class FakeGate:
+    attempts = None
+
+    async def back_off(self, seconds):
+        await asyncio.sleep(seconds)
+
     def __init__(self, has_budget=False, dollars=None, admits=100):
         self.has_budget, self.dollars, self.admits = has_budget, dollars, admits
         self.tickets = []

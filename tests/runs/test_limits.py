@@ -6,10 +6,11 @@ import time
 
 import pytest
 
+from agentctl.core.errors import BudgetExceeded
 from agentctl.core.model import Usage
 from agentctl.core.settings import Limits
 from agentctl.runtime.deadline import Deadline
-from agentctl.runtime.gate import OverBudget, StepGate, Traffic
+from agentctl.runtime.gate import StepGate, Traffic
 from agentctl.runtime.policy import Policy
 from tests.runs.scripts import calling
 from tests.support.cli import wait_until
@@ -127,7 +128,7 @@ class TestBudget:
         async def main():
             return await asyncio.gather(*(request() for _ in range(40)), return_exceptions=True)
 
-        assert {type(end) for end in asyncio.run(main())} == {type(None), OverBudget}
+        assert {type(end) for end in asyncio.run(main())} == {type(None), BudgetExceeded}
         assert sum(spent) <= policy.spent.tokens <= 1000
         assert policy.spent.tokens > 700
 

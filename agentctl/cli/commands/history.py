@@ -61,17 +61,21 @@ def logs(
         str,
         typer.Argument(metavar="[RUN]", help="An id, or its start.", autocompletion=complete_run),
     ] = "last",
+    follows: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the run ends.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show every prompt, tool call and answer of a run."""
     from agentctl.cli.views.runs import events_json, run_json, show_log
-    from agentctl.runs.history import find_run
+    from agentctl.runs.history import find_run, follow
 
     project = open_project()
     run = find_run(project, run_id)
-    history = project.journal.runs.events(run)
+    history = follow(project, run) if follows else project.journal.runs.events(run)
     if as_json:
-        summary = run_json(run, project.journal.calls.of_run(run.number))
-        output.as_json(summary | {"events": events_json(history)})
+        events = events_json(history)
+        summary = run_json(find_run(project, run.id), project.journal.calls.of_run(run.number))
+        output.as_json(summary | {"events": events})
     else:
-        show_log(run, history)
+        show_log(run, history, as_it_happens=follows)

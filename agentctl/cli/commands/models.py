@@ -59,7 +59,7 @@ def _show(project: "Project", as_json: bool) -> None:
     from agentctl.cli.views.tables import show_table
     from agentctl.models.survey import survey
 
-    found = survey(project.settings, project.env)
+    found = survey(project.settings, project.model_env)
     if as_json:
         output.as_json(msgspec.to_builtins(found))
         return
@@ -100,7 +100,7 @@ def _test(project: "Project", name: str | None, as_json: bool) -> None:
     from agentctl.models.choice import choose_model
     from agentctl.models.probe import probe
 
-    settings, env, ref = project.settings, project.env, name
+    settings, env, ref = project.settings, project.model_env, name
     try:
         ref = choose_model(forced=name, requested=None, settings=settings, env=env).ref
         fetch_models([ref])

@@ -28,11 +28,7 @@ def show_cleaned(cleaned: Cleaned, write: Callable[[str], None], *, dry_run: boo
 
 
 def cleaned_json(cleaned: Cleaned) -> dict[str, Any]:
-    return {
-        "cleaned": [name for name, _ in cleaned.agents],
-        "cleanedFiles": [*(path for _, path in cleaned.agents), *cleaned.scratch],
-        "kept": list(cleaned.kept),
-    }
+    return {"cleaned": cleaned.names, "cleanedFiles": cleaned.files, "kept": list(cleaned.kept)}
 
 
 def show_removals(removals: Sequence[Removal]) -> None:

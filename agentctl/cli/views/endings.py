@@ -1,16 +1,13 @@
 """What is reported when a run ends: its result, its totals, and how to go on."""
 
 import shlex
-from typing import Any
 
 from agentctl.cli import output
 from agentctl.cli.views.figures import duration, spending
-from agentctl.cli.views.runs import tally_json
 from agentctl.core.errors import AgentctlError
 from agentctl.core.events import Asked
 from agentctl.core.text import counted
 from agentctl.flow.interpreter import Ending
-from agentctl.journal.calls import Tally
 from agentctl.runs.run import Run
 
 
@@ -69,39 +66,3 @@ def _way_on(asked: Asked, resume: str, *, several: bool) -> str:
     if asked.options and asked.options[0].isdigit():
         return f"{resume}{at} --answer NUMBER"
     return f"{resume}{at} --yes |{'' if asked.options else ' --answer TEXT |'} --reject"
-
-
-def ending_json(run: Run, ending: Ending) -> dict[str, Any]:
-    calls = run.project.journal.calls
-    by_key = calls.of_run_by_key(run.record.number)
-    return {
-        "run": run.record.id,
-        "status": ending.status,
-        "output": ending.output,
-        "error": ending.error,
-        "variables": ending.variables,
-        "steps": [
-            {
-                "key": step.key,
-                "agent": step.agent or step.label,
-                "var": step.var,
-                "status": "failed" if step.failed else step.outcome.status,
-                "output": step.outcome.output,
-                "error": step.outcome.error,
-                **tally_json(by_key.get(step.key, Tally())),
-            }
-            for step in ending.steps
-        ],
-        "waiting": [
-            {
-                "id": a.key,
-                "kind": a.kind,
-                "name": a.name,
-                "question": a.question,
-                "options": a.options,
-                "rule": a.rule,
-            }
-            for a in run.waiting
-        ],
-        **tally_json(calls.of_run(run.record.number)),
-    }

@@ -12,7 +12,7 @@ def show_notice(notice: events.Notice) -> None:
     if notice.warning:
         output.warn(notice.text)
     else:
-        output.say(notice.text, "dim")
+        output.explain(notice.text)
 
 
 def finish_text(event: events.StepFinished) -> str:
@@ -20,7 +20,7 @@ def finish_text(event: events.StepFinished) -> str:
         return f"reused from run {event.reused_from}"
     if event.outcome.status == "skipped":
         return "skipped"
-    text = f"{event.outcome.status} in {duration(event.seconds)}"
+    text = f"{'answered' if event.judgement else event.outcome.status} in {duration(event.seconds)}"
     if event.usage and (tokens := event.usage.input_tokens + event.usage.output_tokens):
         text += f", {spending(tokens, event.usage.cost)}"
     return text
@@ -29,6 +29,21 @@ def finish_text(event: events.StepFinished) -> str:
 def tool_text(event: events.ToolCalled) -> str:
     arguments = " ".join(str(value) for value in event.arguments.values())
     return output.one_line(f"{event.tool} {arguments}", 100) + ("" if event.ok else " (failed)")
+
+
+def answer_text(event: events.Answered) -> str:
+    reply = event.reply
+    if event.kind == "judgement":
+        return reply.text or ""
+    if event.kind == "permission":
+        return f"allowed {reply.text}" if reply.action == "approve" else "not allowed"
+    return reply.action
+
+
+def _cause(event: events.StepFinished) -> str:
+    said = event.outcome.error or (event.outcome.output if event.judgement else "")
+    first_line = said.partition("\n")[0]
+    return f": {output.one_line(first_line, 200)}" if first_line else ""
 
 
 class Lines:
@@ -47,13 +62,11 @@ class Lines:
             case events.ToolCalled():
                 _line(event.key, tool_text(event))
             case events.StepFinished() if event.time >= self._began:
-                said = event.outcome.error or (event.outcome.output if event.judgement else "")
-                cause = f": {output.one_line(said.partition(chr(10))[0], 200)}" if said else ""
-                _line(event.key, f"{event.label} {finish_text(event)}{cause}")
+                _line(event.key, f"{event.label} {finish_text(event)}{_cause(event)}")
             case events.StepRevised() if event.time >= self._began and event.outcome.error:
                 _line(event.key, f"{event.label} failed: {event.outcome.error}")
             case events.Answered() if event.time >= self._began:
-                _line(event.key, f"{event.name} {event.kind}: {event.reply.action}")
+                _line(event.key, f"{event.name}: {answer_text(event)}")
 
 
 def _line(key: str, text: str) -> None:

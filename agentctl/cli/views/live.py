@@ -159,11 +159,13 @@ def _update(state: _State, event: Event) -> None:
         case events.Answered() if event.kind in ("permission", "question"):
             state.status = ""
         case events.Answered():
-            approves = event.reply.action == "approve" and event.reply.text not in ("FAILED", "NO")
-            state.status = (
-                "passed" if approves else "skipped" if event.reply.action == "skip" else "failed"
+            refuses = event.reply.action in ("reject", "abort") or (
+                event.kind == "judgement" and event.reply.text == "FAILED"
             )
-            state.latest = event.reply.text or event.reply.action
+            goes_on = "passed" if event.reply.action == "approve" else "skipped"
+            state.status = "failed" if refuses else goes_on
+            if event.kind == "checkpoint":
+                state.latest = event.reply.text or event.reply.action
 
 
 def _finish(state: _State, event: events.StepFinished) -> None:

@@ -15,7 +15,7 @@ def preview_json(run: Run, preview: Preview) -> dict[str, Any]:
 
 
 def show_preview(run: Run, preview: Preview) -> None:
-    lines = [f"Run {run.record.id} keeps {counted(len(preview.kept), 'finished step')}."]
+    lines = [f"Run {run.record.id} keeps {counted(len(preview.kept), 'journalled answer')}."]
     for heading, steps in (
         ("Next:", preview.upcoming),
         ("Then, as the guards decide:", preview.later),

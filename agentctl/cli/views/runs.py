@@ -16,15 +16,7 @@ from agentctl.core.events import Event
 from agentctl.journal.calls import Tally
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.clock import iso_time, local_time
-from agentctl.runs.stats import AgentStats
-
-
-def tally_json(tally: Tally) -> dict[str, Any]:
-    return {
-        "inputTokens": tally.input_tokens,
-        "outputTokens": tally.output_tokens,
-        "cost": None if tally.cost is None else round(tally.cost, 10),
-    }
+from agentctl.runs.stats import AgentStats, spending_of
 
 
 def run_json(run: RunRecord, tally: Tally) -> dict[str, Any]:
@@ -36,7 +28,7 @@ def run_json(run: RunRecord, tally: Tally) -> dict[str, Any]:
         "ended": iso_time(run.ended) if run.ended else None,
         "error": run.error,
         "calls": tally.calls,
-        **tally_json(tally),
+        **spending_of(tally),
     }
 
 
@@ -70,7 +62,7 @@ def stats_json(row: AgentStats) -> dict[str, Any]:
         "calls": tally.calls,
         "passed": tally.passed,
         "failed": tally.calls - tally.passed,
-        **tally_json(tally),
+        **spending_of(tally),
         "medianSeconds": row.median_seconds,
         "p95Seconds": row.p95_seconds,
         "lastUsed": iso_time(tally.last) if tally.last else None,
@@ -102,30 +94,36 @@ def events_json(history: Iterable[Event]) -> list[Any]:
     return [msgspec.to_builtins(event) for event in history]
 
 
-def show_log(run: RunRecord, history: Iterable[Event]) -> None:
-    """A step's prompt, tool calls and answer stand together, however the lanes overlapped."""
+def show_log(run: RunRecord, history: Iterable[Event], *, as_it_happens: bool = False) -> None:
+    """Unless `as_it_happens`, each step's lines stand together, however lanes overlapped."""
     output.result(f"Run {run.id} of {run.flow}: {run.status}")
     open_steps: dict[str, list[str]] = {}
     for event in history:
-        if isinstance(event, events.StepStarted):
-            model = f" on {event.model}" if event.model else ""
-            kind = "command" if event.purpose == "command" else "prompt"
-            open_steps[event.key] = [
-                f"\n[{event.key}] {event.label}{model}",
-                _block(kind, event.prompt),
-            ]
-        elif isinstance(event, events.ToolCalled):
-            open_steps.setdefault(event.key, []).append(_block(tool_text(event), event.result))
-        elif isinstance(event, events.StepFinished):
-            lines = open_steps.pop(event.key, [f"\n[{event.key}] {event.label}"])
-            lines += _outcome(event.outcome, "output" if event.purpose == "command" else "answer")
-            output.result("\n".join([*lines, f"  {finish_text(event)}"]))
-        else:
-            if isinstance(event, events.RunStarted | events.RunEnded):
-                _show_unfinished(open_steps)
-            if text := _describe(event):
-                output.result(text)
+        if isinstance(event, events.StepStarted | events.ToolCalled | events.StepFinished):
+            heading = f"\n[{event.key}] {getattr(event, 'label', '')}".rstrip()
+            if isinstance(event, events.StepStarted) and event.model:
+                heading += f" on {event.model}"
+            open_steps.setdefault(event.key, [heading]).extend(_step_lines(event))
+            if as_it_happens or isinstance(event, events.StepFinished):
+                output.result("\n".join(open_steps.pop(event.key)))
+            continue
+        if isinstance(event, events.RunStarted | events.RunEnded):
+            _show_unfinished(open_steps)
+        if text := _describe(event):
+            output.result(text)
     _show_unfinished(open_steps)
+
+
+def _step_lines(event: events.StepStarted | events.ToolCalled | events.StepFinished) -> list[str]:
+    if isinstance(event, events.ToolCalled):
+        return [_block(tool_text(event), event.result)]
+    is_command = event.purpose == "command"
+    if isinstance(event, events.StepStarted):
+        return [_block("command" if is_command else "prompt", event.prompt)]
+    return [
+        *_outcome(event.outcome, "output" if is_command else "answer"),
+        f"  {finish_text(event)}",
+    ]
 
 
 def _show_unfinished(open_steps: dict[str, list[str]]) -> None:

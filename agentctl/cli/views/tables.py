@@ -1,8 +1,13 @@
 """Tables that fit a terminal, and lose nothing in a pipe."""
 
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
 
 from agentctl.cli.output import console, one_line
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 _GAP = 2
 _NARROWEST_LAST_COLUMN = 12
@@ -15,9 +20,18 @@ def show_table(
     right: Collection[str] = (),
     optional: Sequence[str] = (),
 ) -> None:
+    show_lines(table_lines(headings, rows, right=right, optional=optional))
+
+
+def table_lines(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    *,
+    right: Collection[str] = (),
+    optional: Sequence[str] = (),
+) -> list[str]:
     """On a narrow terminal the `optional` columns go first, in order; then the last one is cut."""
     from rich.cells import cell_len
-    from rich.text import Text
 
     out = console()
     cells = [list(headings), *([one_line(cell, 2000) for cell in row] for row in rows)]
@@ -34,9 +48,32 @@ def show_table(
                 padding = " " * (widths[name] - cell_len(cell))
                 padded.append(padding + cell if name in right else cell + padding)
         lines.append((" " * _GAP).join(padded).rstrip())
-    if not out.is_terminal:
+    return lines
+
+
+def show_lines(lines: Sequence[str]) -> None:
+    if console().is_terminal:
+        console().print(_styled(lines), no_wrap=True, overflow="ellipsis")
+    else:
         print("\n".join(lines), flush=True)
-        return
+
+
+def watch_lines(lines: Callable[[], Sequence[str]], seconds: float) -> None:
+    """Redraw until Ctrl-C. A pipe gets the lines again and again, as from `vmstat`."""
+    from rich.live import Live
+
+    with Live(console=console(), auto_refresh=False) as live:
+        while True:
+            if console().is_terminal:
+                live.update(_styled(lines()), refresh=True)
+            else:
+                show_lines([*lines(), ""])
+            time.sleep(seconds)
+
+
+def _styled(lines: Sequence[str]) -> "Text":
+    from rich.text import Text
+
     text = Text("\n".join(lines), no_wrap=True, overflow="ellipsis")
     text.stylize("bold", 0, len(lines[0]))
-    out.print(text, no_wrap=True, overflow="ellipsis")
+    return text

@@ -1,0 +1,27 @@
+"""A catalog agent as an actor: it takes a prompt, and answers with text."""
+
+from collections.abc import Collection
+
+from agentctl.api.agent import Agent
+from agentctl.core.errors import AgentNotFound
+from agentctl.core.text import did_you_mean
+from agentctl.runtime.context import MessageContext
+from agentctl.runtime.mailbox import Kind
+
+
+class _CatalogActor:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    async def on_message(self, message: object, context: MessageContext) -> str:
+        return await self._agent.acall(message)  # type: ignore[arg-type]
+
+
+def catalog_kind(name: str, registered: Collection[str]) -> Kind:
+    try:
+        agent = Agent.from_catalog(name)
+    except AgentNotFound as error:
+        hint = did_you_mean(name, registered) or error.hint
+        message = f"Recipient not found: {name!r} is neither a registered type nor in the catalog."
+        raise LookupError(f"{message} {hint}") from None
+    return Kind(lambda: _CatalogActor(agent), agent, forwards=True)

@@ -1,0 +1,133 @@
+"""Runs a flow from Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from agentctl.api.threads import in_own_thread
+from agentctl.catalog.workspace import Workspace
+from agentctl.core.errors import AgentctlError, InvalidInput
+from agentctl.core.events import Event, Notice
+from agentctl.core.settings import Limits
+from agentctl.flow.forms import FlowText
+from agentctl.models.pool import fetch_model
+from agentctl.runs.choices import choose_models
+from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.execution import Execution
+from agentctl.runs.flows import find_flow, read_flow
+from agentctl.runs.options import Options
+from agentctl.runs.parameters import prepare
+from agentctl.runs.project import Project
+from agentctl.runs.promotion import promote as promote_agent
+from agentctl.runs.readiness import check_ready
+from agentctl.runs.report import RunResult, run_result
+from agentctl.runs.run import Run, start
+from agentctl.runs.switch import StopSwitch
+from agentctl.runs.temp_files import temp_agents_of, wanted_names
+from agentctl.runtime.workflow import current_workflow, logger
+from agentctl.tools.rules import parse_rules
+
+
+def run_flow(
+    path_or_text: str | os.PathLike[str],
+    params: Mapping[str, object] | None = None,
+    *,
+    model: str | None = None,
+    yes: bool = False,
+    allow: Sequence[str] = (),
+    promote: str | None = None,
+    keep_temp: bool = False,
+    budget: float | None = None,
+    token_budget: int | None = None,
+    max_parallel: int | None = None,
+    rate: float | None = None,
+    timeout: float | str | None = None,
+    max_turns: int | None = None,
+    max_tokens: int | None = None,
+) -> RunResult:
+    """What `agentctl run --json` prints. The keywords are its flags, and nothing is ever asked.
+
+    A flow that cannot start raises `InvalidInput`; one that fails, pauses or is interrupted says
+    so in `status`, and `agentctl resume` takes it up.
+    """
+    given = {name: str(value) for name, value in (params or {}).items()}
+    limits = {name: value for name, value in locals().items() if name in Limits.__struct_fields__}
+    try:
+        options = Options(
+            yes=yes,
+            promote=promote,
+            keep_temp=keep_temp,
+            limits=msgspec.convert(limits, Limits),
+            allow=parse_rules([allow] if isinstance(allow, str) else allow),
+        )
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"A limit is not valid: {error}.") from None
+    switch, workflow, folder = StopSwitch(), current_workflow(), Path.cwd()
+    workflow.in_flight[switch] = None
+    # A thread of its own, since the caller's may have a running event loop.
+    outcome = in_own_thread(lambda: _run(folder, path_or_text, given, model, options, switch))
+    try:
+        return outcome.result()
+    except KeyboardInterrupt:
+        switch.interrupt()
+        outcome.exception()
+        raise
+    finally:
+        workflow.in_flight.pop(switch, None)
+
+
+def _run(
+    folder: Path,
+    flow: str | os.PathLike[str],
+    given: Mapping[str, str],
+    model: str | None,
+    options: Options,
+    switch: StopSwitch,
+) -> RunResult:
+    with closing(Project(Workspace.find(folder), dict(os.environ))) as project:
+        project.recover()
+        if untrusted := project.untrusted_settings():
+            logger.warning(
+                "Left out of agentctl.toml until `agentctl trust`: %s", ", ".join(untrusted)
+            )
+        prepared = prepare(project, _source(project, folder, flow), given)
+        for warning in prepared.warnings:
+            logger.warning("%s", warning)
+        choices = choose_models(project, prepared.plan, model)
+        check_ready(project, prepared.plan, choices, options)
+        for choice in choices.values():
+            fetch_model(choice.ref, lambda *_: None)
+        with start(project, prepared.plan, choices, options) as run:
+            ending = Execution(run, choices, prepared.secrets, [_log], switch=switch).to_its_end()
+            promoted, cleaned = _settle(run) if ending.status == "completed" else ([], Cleaned())
+            return run_result(run, ending, promoted, cleaned)
+
+
+def _source(project: Project, folder: Path, flow: str | os.PathLike[str]) -> FlowText:
+    if isinstance(flow, str) and any(mark in flow for mark in ('"', "\n", "->", "||")):
+        return FlowText("<text>", flow)
+    return read_flow(project, find_flow(project, os.fspath(flow), folder))
+
+
+def _settle(run: Run) -> tuple[list[str], Cleaned]:
+    project, wanted = run.project, wanted_names(run.options.promote, run.plan)
+    agents = temp_agents_of(project, run.record, run.plan)
+    promoted, left = [], []
+    for agent in agents:
+        try:
+            if agent.name in wanted:
+                promoted.append(promote_agent(project, agent).name)
+            else:
+                left.append(agent)
+        except AgentctlError as error:
+            logger.warning("%s was not promoted, and stays a temp agent: %s", agent.name, error)
+    keeps = run.options.keep_temp
+    return promoted, Cleaned() if keeps else clean_after_run(project, run.record.id, left)
+
+
+def _log(event: Event) -> None:
+    if isinstance(event, Notice):
+        (logger.warning if event.warning else logger.info)("%s", event.text)

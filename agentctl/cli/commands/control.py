@@ -1,0 +1,101 @@
+"""`ps`, `stop` and `policy`: they act on runs in other processes."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli import run_flags as flags
+from agentctl.cli.shared import Json, complete_run, open_project
+from agentctl.core.errors import AgentctlError, InvalidInput
+
+_NOTHING = "No run is under way, paused or interrupted."
+_WATCH_SECONDS = 0.5
+
+
+def ps(
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
+    with_failed: Annotated[bool, typer.Option("--all", "-a", help="Failed runs too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show unfinished runs, and what their agents are doing."""
+    from agentctl.cli.views.activity import activity_json, activity_lines
+    from agentctl.cli.views.tables import show_lines, watch_lines
+    from agentctl.runs.activity import Activities
+
+    if watch and as_json:
+        raise InvalidInput("--json prints one value, so it cannot --watch.", "Call it in a loop.")
+    project = open_project()
+    activities = Activities(project)
+
+    def lines() -> list[str]:
+        project.look_again()
+        found = activities.now(with_failed=with_failed)
+        return activity_lines(found) if found else []
+
+    if as_json:
+        output.as_json([activity_json(each) for each in activities.now(with_failed=with_failed)])
+    elif watch:
+        watch_lines(lambda: lines() or [_NOTHING], _WATCH_SECONDS)
+    elif table := lines():
+        show_lines(table)
+    else:
+        output.say(_NOTHING)
+
+
+def stop(
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", autocompletion=complete_run)
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every running one here.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop a run and its child processes. It can be resumed."""
+    from agentctl.runs.control import stop_runs
+    from agentctl.runs.history import find_run, live_runs
+
+    if every == bool(run_id):
+        raise InvalidInput("Name one run, or give --all.", "`agentctl ps` lists them.")
+    project = open_project()
+    runs = [find_run(project, run_id)] if run_id else live_runs(project)
+    if run_id and runs[0].status != "running":
+        raise AgentctlError(f"Run {runs[0].id} is not running: it is {runs[0].status}.")
+    stopped = stop_runs(project, runs)
+    if as_json:
+        output.as_json([{"run": run.id, "status": run.status} for run in stopped])
+        return
+    for run in stopped:
+        way_on = "" if run.status == "completed" else f" Go on with: agentctl resume {run.id}"
+        output.result(
+            f"Run {run.id} {'stopped' if run.status == 'interrupted' else run.status}.{way_on}"
+        )
+    if not stopped:
+        output.say("Nothing is running.")
+
+
+def policy(
+    ctx: typer.Context,
+    run_id: Annotated[str, typer.Argument(metavar="RUN", autocompletion=complete_run)],
+    rate: flags.Rate = None,
+    timeout: flags.Timeout = None,
+    budget: flags.Budget = None,
+    token_budget: flags.TokenBudget = None,
+    as_json: Json = False,
+) -> None:
+    """Change the limits of a live or paused run; with no flag, show them."""
+    from agentctl.runs.control import set_policy
+    from agentctl.runs.history import find_run
+
+    project = open_project()
+    run = find_run(project, run_id)
+    limits = set_policy(project, run, flags.limits_from(ctx))
+    shown = {
+        "rate": limits.rate,
+        "timeout": limits.seconds,
+        "budget": limits.budget,
+        "tokenBudget": limits.token_budget,
+    }
+    if as_json:
+        output.as_json({"run": run.id, **shown})
+    else:
+        output.result(f"Run {run.id}: {limits.describe()}")

@@ -1,0 +1,54 @@
+"""Unfinished runs as `ps` reports them."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from agentctl.cli.views.figures import duration
+from agentctl.cli.views.tables import table_lines
+from agentctl.core.agent import NAMESPACE
+from agentctl.runs.activity import Activity
+from agentctl.runs.clock import iso_time
+
+_HEADINGS = ("RUN", "STATUS", "AGENT", "STATE", "STEPS", "FOR", "FLOW")
+
+
+def activity_json(activity: Activity) -> dict[str, Any]:
+    run = activity.run
+    return {
+        "run": run.id,
+        "status": run.status,
+        "flow": run.flow,
+        "started": iso_time(run.started),
+        "agents": [{"id": agent, "state": state} for agent, state in activity.agents().items()],
+        "waiting": [{"id": key, "name": asked.name} for key, asked in activity.questions.items()],
+    }
+
+
+def activity_lines(activities: Sequence[Activity]) -> list[str]:
+    rows: list[tuple[str, ...]] = []
+    for activity in activities:
+        run, details = activity.run, _details(activity) or [("", "", "", "")]
+        rows.append((run.id, run.status, *details[0], run.flow))
+        rows += [("", "", *detail, "") for detail in details[1:]]
+    return table_lines(_HEADINGS, rows, right=("STEPS", "FOR"), optional=("STEPS", "FOR", "FLOW"))
+
+
+def _details(activity: Activity) -> list[tuple[str, str, str, str]]:
+    steps = activity.steps.values() if activity.run.status == "running" else ()
+    counts = Counter(step.agent for step in steps)
+    oldest = {step.agent: step.since for step in reversed(list(steps))}
+    details = [
+        (
+            agent.removeprefix(NAMESPACE),
+            state,
+            str(counts[agent] or ""),
+            duration(time.time() - oldest[agent]) if agent in oldest else "",
+        )
+        for agent, state in activity.agents().items()
+    ]
+    stops = (
+        asked for asked in activity.questions.values() if asked.kind in ("checkpoint", "judgement")
+    )
+    return [*details, *((asked.name, "waiting", "", "") for asked in stops)]

@@ -1,0 +1,77 @@
+"""What the agents of unfinished runs are doing, as their journalled events tell."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentctl.core import events
+from agentctl.core.events import Event
+from agentctl.journal.runs import RunRecord
+from agentctl.runs.locks import with_true_status
+from agentctl.runs.project import Project
+
+State = Literal["idle", "busy", "waiting", "error"]
+
+
+@dataclass
+class OpenStep:
+    agent: str
+    since: float
+    waiting: bool = False
+
+
+@dataclass
+class Activity:
+    run: RunRecord
+    steps: dict[str, OpenStep] = field(default_factory=dict)
+    questions: dict[str, events.Asked] = field(default_factory=dict)
+    failed: dict[str, bool] = field(default_factory=dict)
+    """For each agent that has been called, whether its last call failed."""
+    seen: int = 0
+
+    def agents(self) -> dict[str, State]:
+        states: dict[str, State] = {a: "error" if bad else "idle" for a, bad in self.failed.items()}
+        for step in self.steps.values() if self.run.status in ("running", "paused") else ():
+            is_busy = self.run.status == "running" and not step.waiting
+            states[step.agent] = "busy" if is_busy or states[step.agent] == "busy" else "waiting"
+        return states
+
+    def learn(self, event: Event) -> None:
+        match event:
+            case events.RunStarted():
+                self.steps.clear()
+                self.questions.clear()
+            case events.StepStarted():
+                agent = event.agent or ("Bash" if event.purpose == "command" else "judge")
+                self.steps[event.key] = OpenStep(agent, event.time)
+                self.failed.setdefault(agent, False)
+            case events.StepWaits() if event.key in self.steps:
+                self.steps[event.key].waiting = event.waiting
+            case events.StepFinished() if event.key in self.steps:
+                self.failed[self.steps.pop(event.key).agent] = event.outcome.status == "failed"
+            case events.Asked():
+                self.questions[event.key] = event
+            case events.Answered():
+                self.questions.pop(event.key, None)
+
+
+class Activities:
+    """Reads only what is new each time, so that watching stays cheap."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._known: dict[str, Activity] = {}
+
+    def now(self, *, with_failed: bool) -> list[Activity]:
+        runs = self._project.journal.runs
+        records = (with_true_status(self._project, run) for run in runs.unfinished())
+        shown = [
+            r for r in records if r.status != "completed" and (with_failed or r.status != "failed")
+        ]
+        self._known = {run.id: self._known.get(run.id) or Activity(run) for run in shown}
+        for run in shown:
+            activity = self._known[run.id]
+            activity.run = run
+            for number, event in runs.events_after(run, activity.seen):
+                activity.learn(event)
+                activity.seen = number
+        return list(self._known.values())

@@ -1,0 +1,54 @@
+"""Journals a call of a catalog agent that was made from Python, as a run of one step."""
+
+import time
+import uuid
+from contextlib import closing
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentctlError
+from agentctl.core.events import Callee, RunEnded, RunStarted, StepFinished, StepStarted
+from agentctl.core.text import well_formed
+from agentctl.runs.project import Project
+from agentctl.runs.secrets import Secrets
+from agentctl.runs.usage import catch_up
+from agentctl.runtime.handling import Done
+from agentctl.runtime.workflow import logger
+
+FLOW = "<python>"
+
+
+def record_call(
+    project: Project, agent: AgentSpec, prompt: str, model: str, done: Done, seconds: float
+) -> None:
+    """The answer has been paid for, so a journal that cannot be written is only a warning."""
+    run, ended = uuid.uuid4().hex[:8], time.time()
+    began = ended - seconds
+    callee = Callee(agent.id, agent.kind, agent.version)
+    # The run has completed whatever the step's outcome: there is nothing to resume.
+    events = (
+        RunStarted(run, time=began),
+        StepStarted("1", "agent", agent.name, well_formed(prompt), model, agent.id, time=began),
+        StepFinished(
+            "1",
+            "agent",
+            agent.name,
+            "",
+            done.outcome,
+            round(seconds, 3),
+            done.usage,
+            callee,
+            model,
+            time=ended,
+        ),
+        RunEnded("completed", time=ended),
+    )
+    secrets = Secrets({}, project.env)
+    try:
+        with closing(project):
+            with project.changing() as change:
+                change.journal.runs.add_whole(
+                    run, FLOW, [secrets.hidden(event) for event in events]
+                )
+            catch_up(project)
+    except (AgentctlError, OSError) as error:
+        logger.warning("The call to %s may be missing from its counts: %s", agent.name, error)

@@ -1,0 +1,92 @@
+"""One message's time in its handler: under the agent's policy, and in sight of its workflow."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentctl.core.errors import Suspended
+from agentctl.runtime.deadline import Deadline
+from agentctl.runtime.mailbox import Delivery
+from agentctl.runtime.member import Member
+from agentctl.runtime.policy import RECHECK_SECONDS
+from agentctl.runtime.workflow import EventName
+
+if TYPE_CHECKING:
+    from agentctl.core.events import Outcome
+    from agentctl.core.model import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """How a model call or a command went. Such a failure is an answer, not an exception."""
+
+    outcome: "Outcome"
+    usage: "Usage | None" = None
+    halts: bool = False
+    """Every further call would fail in the same way."""
+    restart: bool = False
+    """Another attempt must begin afresh."""
+    timed_out: bool = False
+
+
+async def handle(delivery: Delivery, actor: Any) -> Any:
+    kind = delivery.box.kind
+    if kind.forwards:
+        return await actor.on_message(delivery.message, delivery.context)
+    member, policy = kind.member, kind.member.policy
+    member.begin()
+    if member.workflow.monitors or delivery.workflow.monitors:
+        details = {
+            "key": delivery.box.id.key,
+            "message": delivery.message.shown if kind.governs_itself else delivery.message,
+        }
+        member.report("agent_called", delivery.workflow, details)
+    try:
+        if kind.governs_itself or not (policy.interval or policy.timeout or policy.attempts):
+            result = await actor.on_message(delivery.message, delivery.context)
+        else:
+            result = await _under_policy(delivery, actor, member)
+    except (asyncio.CancelledError, Suspended):
+        _end(delivery, "agent_interrupted")
+        raise
+    except BaseException as error:
+        _end(delivery, "agent_error", error=str(error) or type(error).__name__)
+        raise
+    if not isinstance(result, Done):
+        _end(delivery, "agent_completed", result=result)
+        return result
+    if usage := result.usage:
+        member.spend(usage.input_tokens, usage.output_tokens, usage.cost)
+    if result.outcome.status == "failed":
+        _end(delivery, "agent_error", error=result.outcome.error)
+    else:
+        _end(delivery, "agent_completed", result=result.outcome.output)
+    return result
+
+
+async def _under_policy(delivery: Delivery, actor: Any, member: Member) -> Any:
+    policy, now = member.policy, asyncio.get_running_loop().time
+    attempt = 0
+    while True:
+        attempt += 1
+        deadline = Deadline(policy.timeout, member.wait)
+        if policy.next_start > now():
+            with deadline.suspended():
+                while (delay := policy.next_start - now()) > 0:  # noqa: ASYNC110
+                    await asyncio.sleep(min(delay, RECHECK_SECONDS))
+        policy.last_start = now()
+        try:
+            async with deadline.running():
+                return await actor.on_message(delivery.message, delivery.context)
+        except Suspended:
+            raise
+        except Exception:
+            if attempt >= (policy.attempts or 1):
+                raise
+
+
+def _end(delivery: Delivery, event: EventName, **details: Any) -> None:
+    member = delivery.box.kind.member
+    member.end(event)
+    if member.workflow.monitors or delivery.workflow.monitors:
+        member.report(event, delivery.workflow, {"key": delivery.box.id.key, **details})

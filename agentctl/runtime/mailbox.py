@@ -1,0 +1,137 @@
+"""One instance's mailbox, the deliveries that pass through it, and the chains that they form."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from agentctl.core.errors import AgentInterrupted
+from agentctl.runtime.context import MessageContext
+from agentctl.runtime.ids import AgentId
+from agentctl.runtime.member import Member
+from agentctl.runtime.workflow import current_workflow
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """A registered type."""
+
+    factory: Callable[[], Any | Awaitable[Any]]
+    member: Member
+    governs_itself: bool = False
+    """It applies its policy to each request within a message, so the runtime leaves that to it."""
+    forwards: bool = False
+    """It hands each message to a call that is governed and reported in its own right."""
+
+
+class Mailbox:
+    __slots__ = ("actor", "holder", "id", "kind", "queue")
+
+    def __init__(self, agent_id: AgentId, kind: Kind) -> None:
+        self.id = agent_id
+        self.kind = kind
+        self.actor: Any = None
+        self.holder: object | None = None
+        """The delivery being handled, or a mark while the instance is paged out."""
+        self.queue: deque[Delivery] | None = None
+
+
+class Delivery:
+    __slots__ = (
+        *("box", "children", "context", "interrupted", "is_queued", "loop", "message"),
+        *("parent", "reply", "task", "variables", "workflow"),
+    )
+
+    def __init__(self, message: Any, context: MessageContext, box: Mailbox) -> None:
+        self.message = message
+        self.context = context
+        self.box = box
+        self.loop = asyncio.get_running_loop()
+        self.workflow = current_workflow()
+        self.variables: Context | None = copy_context()
+        """The sender's, so that its workflow and node go with the message."""
+        self.reply: asyncio.Future[Any] | None = None
+        """What the sender waits on: the answer or, for a publisher, room in the mailbox."""
+        self.task: asyncio.Task[Any] | None = None
+        """Set while the handler runs."""
+        self.parent: Delivery | None = None
+        self.children: set[Delivery] | None = None
+        self.is_queued = False
+        self.interrupted = False
+
+    def attach(self) -> None:
+        """Join the chain of the handler that sends this, if one does."""
+        parent = current_delivery.get()
+        if parent is not None and parent.task is not None and parent.loop is self.loop:
+            self.parent = parent
+            if parent.children is None:
+                parent.children = set()
+            parent.children.add(self)
+
+    def detach(self) -> None:
+        """The sender waits for this no longer."""
+        if self.parent is not None and self.parent.children:
+            self.parent.children.discard(self)
+        self.parent = None
+
+    def chain(self) -> list["Delivery"]:
+        """The handlers that wait for this one, the nearest first."""
+        chain, link = [], self.parent
+        while link is not None:
+            chain.append(link)
+            link = link.parent
+        return chain
+
+    def interrupt(self) -> None:
+        with suppress(RuntimeError):  # Its loop has closed, and so it has ended.
+            self.loop.call_soon_threadsafe(self.interrupt_now)
+
+    def interrupt_now(self) -> None:
+        if not self.interrupted:
+            self.interrupted = True
+            if self.task is not None:
+                self.task.cancel()
+            elif self.is_queued:
+                self.fail(interruption(self.box.id))
+
+    def fail(self, error: BaseException) -> bool:
+        """False if nobody waits to hear of it."""
+        if self.reply is None or self.reply.done():
+            return False
+        self.reply.set_exception(error)
+        return True
+
+
+current_delivery: ContextVar[Delivery | None] = ContextVar("agentctl_delivery", default=None)
+
+
+def interruption(agent: AgentId) -> AgentInterrupted:
+    return AgentInterrupted(f"The call to {agent} was interrupted.")
+
+
+def cycle_through(delivery: Delivery) -> list[AgentId] | None:
+    """The instances that would wait for each other for ever, if `delivery` joined its queue."""
+    chain = delivery.chain()
+    waiting = set(chain)
+    came_from: dict[Delivery, Delivery | None] = {delivery: None}
+    stack = [delivery] if chain else []
+    while stack:
+        step = stack.pop()
+        if step in waiting:
+            path = list(reversed(chain[: chain.index(step) + 1]))
+            trail: list[Delivery] = []
+            link: Delivery | None = step
+            while link is not None:
+                trail.append(link)
+                link = came_from[link]
+            ids = [each.box.id for each in (*path, *reversed(trail))]
+            return [agent for n, agent in enumerate(ids) if n == 0 or agent != ids[n - 1]]
+        blockers = [step.box.holder] if step is delivery or step.is_queued else step.children or ()
+        for blocker in blockers:
+            if isinstance(blocker, Delivery) and blocker not in came_from:
+                came_from[blocker] = step
+                stack.append(blocker)
+    return None

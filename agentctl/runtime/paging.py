@@ -1,0 +1,77 @@
+"""Keeps the states of paged-out instances on disk, and knows which instance goes next."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from agentctl.runtime.ids import AgentId
+from agentctl.runtime.mailbox import Mailbox
+
+if TYPE_CHECKING:
+    import sqlite3
+
+
+class Pages:
+    def __init__(self, max_idle: int) -> None:
+        if max_idle < 0:
+            raise ValueError(f"max_idle_agents cannot be negative; got {max_idle}")
+        self._max_idle = max_idle
+        self._idle: OrderedDict[Mailbox, None] = OrderedDict()
+        self._pinned: set[Mailbox] = set()
+
+    @cached_property
+    def _db(self) -> "sqlite3.Connection":
+        import sqlite3
+
+        # An empty name is a private file that SQLite deletes by itself.
+        db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        db.execute("PRAGMA journal_mode = OFF")
+        db.execute("CREATE TABLE states (type, key, state, PRIMARY KEY (type, key)) WITHOUT ROWID")
+        return db
+
+    @property
+    def is_over(self) -> bool:
+        return len(self._idle) > self._max_idle
+
+    def note_idle(self, box: Mailbox) -> None:
+        # One that cannot save its state would lose it.
+        saves = getattr(type(box.actor), "save_state", None)
+        if saves and not getattr(saves, "saves_nothing", False) and box not in self._pinned:
+            self._idle[box] = None
+
+    def note_busy(self, box: Mailbox) -> None:
+        self._idle.pop(box, None)
+
+    def pin(self, box: Mailbox) -> None:
+        self._pinned.add(box)
+        self.note_busy(box)
+
+    def next_victim(self) -> Mailbox | None:
+        return self._idle.popitem(last=False)[0] if self.is_over else None
+
+    def store(self, agent: AgentId, state: Mapping[str, Any]) -> None:
+        import pickle
+
+        self._db.execute("REPLACE INTO states VALUES (?, ?, ?)", (*agent, pickle.dumps(state)))
+
+    def state_of(self, agent: AgentId) -> Any:
+        return next((state for _, state in self._select("WHERE type = ? AND key = ?", agent)), None)
+
+    def states(self) -> Iterator[tuple[AgentId, Any]]:
+        return self._select("", ())
+
+    def discard(self, agent: AgentId) -> None:
+        self._db.execute("DELETE FROM states WHERE type = ? AND key = ?", agent)
+
+    def close(self) -> None:
+        self._idle.clear()
+        self._pinned.clear()
+        if db := vars(self).pop("_db", None):
+            db.close()
+
+    def _select(self, clause: str, values: tuple[str, ...]) -> Iterator[tuple[AgentId, Any]]:
+        import pickle
+
+        for name, key, state in self._db.execute(f"SELECT * FROM states {clause}", values):
+            yield AgentId(name, key), pickle.loads(state)
