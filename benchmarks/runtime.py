@@ -132,9 +132,8 @@ def main():
     for keys, peak in asyncio.run(megabytes_with_paging()).items():
         print(f"peak memory after {keys:,} keys with paging: {peak:.0f} MB")
     ours, theirs = least(lambda library: asyncio.run(seconds_a_send(library)))
-    print(
-        f"send_message: {ours * 1e6:.1f} µs, autogen-core {theirs * 1e6:.1f} µs ({theirs / ours:.1f}x)"
-    )
+    times = f"{ours * 1e6:.1f} µs, autogen-core {theirs * 1e6:.1f} µs"
+    print(f"send_message: {times} ({theirs / ours:.1f}x)")
     ours, theirs = (asyncio.run(bytes_an_idle_actor(library)) for library in LIBRARIES)
     print(f"an idle actor, of 10,000: {ours:.0f} bytes, autogen-core {theirs:.0f}")
     ours, theirs = least(seconds_to_import)
