@@ -51,8 +51,8 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Stop a run and its child processes. It can be resumed."""
-    from agentctl.runs.control import stop_runs
     from agentctl.runs.history import find_run, live_runs
+    from agentctl.runs.stopping import stop_runs
 
     if every == bool(run_id):
         raise InvalidInput("Name one run, or give --all.", "`agentctl ps` lists them.")
@@ -83,8 +83,8 @@ def policy(
     as_json: Json = False,
 ) -> None:
     """Change the limits of a live or paused run; with no flag, show them."""
-    from agentctl.runs.control import set_policy
     from agentctl.runs.history import find_run
+    from agentctl.runs.live_limits import set_policy
 
     project = open_project()
     run = find_run(project, run_id)

@@ -60,9 +60,9 @@ def _way_on(asked: Asked, resume: str, *, several: bool) -> str:
             if rule.startswith("--")
             else f"Raise {rule} in agentctl.toml, then: {resume}"
         )
-        return f"{more}  (a lower --max-tokens reserves less)"
+        return f"{more}\n  (a lower --max-tokens reserves less)"
     if asked.kind == "permission":
-        return f"{resume} --allow {shlex.quote(rule)} |{at} --answer once |{at} --reject"
+        return f"{resume} --allow {shlex.quote(rule)}\n  (or{at} --answer once, or{at} --reject)"
     if asked.options and asked.options[0].isdigit():
         return f"{resume}{at} --answer NUMBER"
-    return f"{resume}{at} --yes |{'' if asked.options else ' --answer TEXT |'} --reject"
+    return f"{resume}{at} --yes\n  (or{'' if asked.options else ' --answer TEXT, or'} --reject)"
