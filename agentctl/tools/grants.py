@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from agentctl.core.agent import AgentSpec
 
-TOOL_NAMES = ("Read", "Glob", "Grep", "Write", "Edit", "Bash", "WebFetch", "AskUserQuestion")
 ALIASES = {"LS": "Glob", "MultiEdit": "Edit"}
 EVERY_TOOL = "*"
 

@@ -7,8 +7,9 @@ from pathlib import PurePath
 from agentctl.core.errors import InvalidInput
 from agentctl.core.supervision import Leave
 from agentctl.core.text import did_you_mean
+from agentctl.core.tool_names import CLAUDE_CODE_ONLY, TOOL_NAMES
 from agentctl.tools.command_scopes import covers_command
-from agentctl.tools.grants import TOOL_NAMES, Entry, parse_entry
+from agentctl.tools.grants import Entry, parse_entry
 from agentctl.tools.hosts import covers_host, domain_in, host_of, is_private
 from agentctl.tools.mcp import names as mcp
 from agentctl.tools.sensitive import why_protected
@@ -16,7 +17,7 @@ from agentctl.tools.sensitive import why_protected
 NETWORK = Leave("Network", "", "Network")
 
 _FILE_TOOLS = ("Read", "Write", "Edit")
-_KNOWN = (*TOOL_NAMES, NETWORK.tool)
+_KNOWN = (*TOOL_NAMES, *CLAUDE_CODE_ONLY, NETWORK.tool)
 _MCP_RULE = re.compile(r"mcp__[^\s*_][^\s*]*?(?:__\S+)?")
 _EXAMPLES = "Rules look like Write, 'Edit(src/**)', 'Bash(pytest *)' or mcp__server."
 

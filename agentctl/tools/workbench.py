@@ -8,7 +8,8 @@ from typing import Any
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.supervision import Supervisor
-from agentctl.tools.grants import EVERY_TOOL, TOOL_NAMES, parse_entry
+from agentctl.core.tool_names import TOOL_NAMES
+from agentctl.tools.grants import EVERY_TOOL, parse_entry
 from agentctl.tools.mcp.names import reaches
 from agentctl.tools.mcp.servers import Servers
 from agentctl.tools.rules import Rules

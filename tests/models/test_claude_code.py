@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from agentctl.core import guarded_files
 from agentctl.core.model import ModelError, ToolResult, Turn, Usage
 from agentctl.core.settings import Settings
 from agentctl.models.choice import choose_model
@@ -135,9 +136,9 @@ def test_a_limit_that_it_cannot_keep_is_refused(claude, ask):
 
 
 def test_it_guards_the_files_that_our_own_tools_guard():
-    patterns = (*sensitive._ENVIRONMENT_FILES, *sensitive._CREDENTIAL_FILES)
+    patterns = (*guarded_files.ENVIRONMENT_FILES, *guarded_files.CREDENTIAL_FILES)
     names = [f"sub/{pattern.replace('*', 'x')}" for pattern in patterns]
-    names += [f"{folder}/a/b" for folder in (*sensitive._CREDENTIAL_FOLDERS, ".agentctl")]
+    names += [f"{folder}/a/b" for folder in (*guarded_files.CREDENTIAL_FOLDERS, ".agentctl")]
     for path in map(Path, [*names, ".git/config", ".env.example", "main.py"]):
         assert guarded.is_secret(path) == bool(sensitive.why_sensitive(path)), path
 

@@ -178,7 +178,7 @@ def test_missing_tools_are_found(root, http):
 @pytest.mark.parametrize(
     ("server", "complaint"),
     [
-        ({"command": "no-such-program"}, "no-such-program: No such file"),
+        ({"command": "no-such-program"}, "no-such-program: not found"),
         ({"command": "sh", "args": ["-c", "echo no database >&2"]}, "no database"),
         ({"command": "${NOT_SET}"}, "NOT_SET is not set"),
         ({"url": "nonsense"}, "Check its address"),
@@ -221,3 +221,33 @@ def test_heavy_packages_load_only_when_needed():
         "import agentctl.tools.workbench; print({'mcp', 'httpx2', 'bs4'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def leaves_a_child(word):
+    """A server with a child that pays no heed to the end of its input."""
+    script = '"$0" -c "import signal; signal.pause()" "$2" >/dev/null & exec "$0" "$1"'
+    return {"command": "sh", "args": ["-c", script, sys.executable, SCRIPT, word]}
+
+
+def test_a_server_that_exits_by_itself_leaves_no_child(root):
+    word = uuid.uuid4().hex
+
+    async def scenario():
+        async with Run(root, ["mcp__db"], servers={"db": leaves_a_child(word)}) as run:
+            await run.step(DB)
+            assert processes_with(word)
+        await until(lambda: not processes_with(word))
+
+    asyncio.run(scenario())
+
+
+def test_a_server_does_not_outlive_a_killed_run(cli):
+    word = uuid.uuid4().hex
+    deaf = {"command": sys.executable, "args": ["-c", "import signal; signal.pause()", word]}
+    declare(cli.root, db=deaf)
+    running = cli.start("run", "-e", 'general-purpose:"go"', "--allow", "mcp__db")
+    asyncio.run(until(lambda: processes_with(word)))
+    running.signal()
+    running.wait()
+    asyncio.run(until(lambda: not processes_with(word)))
+    assert not processes_with(word)

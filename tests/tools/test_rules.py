@@ -143,3 +143,7 @@ def test_a_rule_can_be_added():
     assert not rules.covers(NETWORK)
     rules.add("Network")
     assert rules.covers(NETWORK)
+
+
+def test_the_rule_that_claude_code_asks_for_to_search_is_accepted():
+    assert Rules(parse_rules(["WebSearch"])).covers(Leave("WebSearch", "a query", "WebSearch"))

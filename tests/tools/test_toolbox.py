@@ -4,8 +4,8 @@ import os
 import pytest
 from jsonschema import Draft202012Validator
 
+from agentctl.core.tool_names import TOOL_NAMES
 from agentctl.tools import access
-from agentctl.tools.grants import TOOL_NAMES
 from tests.tools.support import FAKE_KEY, Paused, Run, agent, write
 
 

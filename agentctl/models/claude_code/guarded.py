@@ -1,25 +1,25 @@
-"""The files that need leave by name, as patterns. They mirror `tools/sensitive.py`."""
+"""The guarded files, as patterns for Claude Code's rules."""
 
 from pathlib import Path
 
+from agentctl.core.guarded_files import (
+    CONTROL_FILES,
+    CREDENTIAL_FILES,
+    CREDENTIAL_FOLDERS,
+    ENVIRONMENT_FILES,
+    RECORDS_FOLDER,
+    TEMPLATE_SUFFIXES,
+)
 from agentctl.models.claude_code.rules import covers_path
 
-_FOLDERS = (".agentctl", ".ssh", ".gnupg", ".aws", ".azure", ".kube")
 SECRETS = (
-    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc"),
-    *("!.env*.example", "!.env*.sample", "!.env*.template", "!.env*.dist"),
-    *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.tfstate"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk"),
-    *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials"),
-    *("credentials.json", ".credentials.json", "credentials.toml", ".claude.json"),
-    *("secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml"),
+    *ENVIRONMENT_FILES,
+    *(f"!.env*{suffix}" for suffix in TEMPLATE_SUFFIXES),
+    *CREDENTIAL_FILES,
     "**/.git/**/config",
     # The files and not the folder, or no grant could make an exception.
-    *(f"**/{folder}/**/*" for folder in _FOLDERS),
+    *(f"**/{folder}/**/*" for folder in (RECORDS_FOLDER, *CREDENTIAL_FOLDERS)),
 )
-SETTINGS_FILE = "agentctl.toml"
-# Claude Code itself guards all but the first against changes.
-_CONTROLS = (SETTINGS_FILE, ".git", ".claude", ".mcp.json")
 
 
 def is_secret(relative: Path) -> bool:
@@ -27,4 +27,4 @@ def is_secret(relative: Path) -> bool:
 
 
 def is_control(relative: Path) -> bool:
-    return covers_path(_CONTROLS, Path(str(relative).casefold()))
+    return covers_path(CONTROL_FILES, Path(str(relative).casefold()))

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agentctl.core.guarded_files import SETTINGS_FILE
 from agentctl.core.supervision import Leave
-from agentctl.models.claude_code.guarded import SECRETS, SETTINGS_FILE, is_secret
+from agentctl.models.claude_code.guarded import SECRETS, is_secret
 from agentctl.models.claude_code.reach import NEED_LEAVE, READERS, WRITERS, Reach
 from agentctl.models.claude_code.rules import absolute_scope, literal_path, scopes_of
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, StdioServerParameters, types
-from mcp.client.stdio import stdio_client
+from mcp import Client, types
+from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
 
 from agentctl import __version__
@@ -22,6 +22,7 @@ from agentctl.tools.environment import redacted, without_secrets
 from agentctl.tools.hosts import host_of, is_private
 from agentctl.tools.mcp.config import Launch, ServerFailed
 from agentctl.tools.mcp.content import text_of
+from agentctl.tools.mcp.tether import tethered_server
 from agentctl.tools.output import shortened
 
 # Long enough for `npx` or `uvx` to download the server.
@@ -98,6 +99,7 @@ class Connection:
 
     async def _connect(self, stack: AsyncExitStack) -> Client:
         launch = self._launch
+        transport: Transport
         if launch.url:
             http = httpx2.AsyncClient(
                 headers=launch.headers,
@@ -111,10 +113,8 @@ class Connection:
             )
         else:
             env = {**without_secrets(self._env), **launch.env}
-            process = StdioServerParameters(
-                command=launch.command, args=launch.args, env=env, cwd=self._root
-            )
-            transport = stdio_client(process, self._stderr)
+            words = [launch.command, *launch.args]
+            transport = tethered_server(stack, words, env, self._root, self._stderr)
         # A result that misses its own schema still tells the model what the call did.
         client = Client(
             transport,
