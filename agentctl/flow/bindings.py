@@ -87,6 +87,8 @@ class Bindings:
         if binding := self._scope.get(name):
             if not (binding.certain or quiet):
                 then = "fail" if is_command else "get the text (not run)"
+                if self._comes_round(name, at):
+                    then = f"get its value from an earlier pass of the loop or, with none, {then}"
                 self._report.warning(
                     at,
                     f"{name!r} comes from a branch that may not run; this step would then {then}",

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from agentctl.core.text import nearest
 from agentctl.flow import plan
 from agentctl.flow.diagnostics import Problem, Reporter
 from agentctl.flow.plan import Condition, Operand, Quantity, Variable
 from agentctl.flow.scanner import STRING
+from agentctl.flow.slips import meant_name
 from agentctl.flow.syntax import Text
 from agentctl.flow.templates import REFERENCE, Templates, field_path
 
@@ -26,6 +26,9 @@ _IS_QUOTED = re.compile(_QUOTED, re.DOTALL)
 _INSERTED = re.compile(r"\{\{[^{}]*\}\}|\{[^{}]*\}|\$[\w-]+")
 _LITERAL = re.compile(r"-?[\w.-]+")
 _WORD = re.compile(r"\w[\w-]*")
+_OUTCOME_IN_WORDS = re.compile(
+    r"\{?(\w[\w-]*+)\}?\s+(?:(?:has|have|is)\s+)?(passed|success|failed)"
+)
 _MOST_CHARACTERS = 2000
 _MOST_LEVELS = 20
 
@@ -157,7 +160,8 @@ class ConditionReader:
         operands = [self._reference(side) or self._literal(side) for side in pieces]
         if operands[0] is None or operands[1] is None:
             return None
-        return plan.Compare(operands[0], operator, operands[1])
+        quoted = any(_IS_QUOTED.fullmatch(side.raw) for side in pieces)
+        return plan.Compare(operands[0], operator, operands[1], quoted)
 
     def _reference(self, text: Text) -> Operand | None:
         if _INSERTED.fullmatch(text.raw):
@@ -189,6 +193,16 @@ class ConditionReader:
                     len(text.raw),
                 )
             return
+        outcome = _OUTCOME_IN_WORDS.fullmatch(words)
+        is_quoted = any(words in quoted for quoted in _IS_QUOTED.findall(text.raw))
+        if outcome and outcome[1] in self._around.variables and not is_quoted:
+            self._report.warning(
+                text.at,
+                f"a model will judge {words!r}, and a failure of that step still ends the run",
+                f"For the step's outcome write {outcome[1]}.{outcome[2]}; "
+                "for a model's view, put the words in quotes.",
+                len(text.raw),
+            )
         found = _REFERENCE.match(words)
         if not found or found["var"] in self._around.variables or _IS_QUOTED.match(text.raw):
             return
@@ -207,7 +221,7 @@ class ConditionReader:
 
 
 def _near(word: str, known: list[str]) -> str | None:
-    return next((match for match in nearest(word, known, 1, 80) if match != word), None)
+    return meant_name(word, [name for name in known if name != word], 80)
 
 
 def _slice(text: Text, start: int, end: int) -> Text:

@@ -8,10 +8,12 @@ from agentctl.core.agent import NAMESPACE, AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import MB
 from agentctl.core.text import did_you_mean, nearest
+from agentctl.core.tool_names import CLAUDE_CODE_ONLY, TOOL_NAMES
 from agentctl.flow import syntax
 from agentctl.flow.diagnostics import Problem, Reporter
 from agentctl.flow.forms import FlowText
 from agentctl.flow.plan import Parameter
+from agentctl.flow.slips import meant_name
 from agentctl.flow.syntax import Field, Record, Text, Values
 from agentctl.flow.templates import Templates
 
@@ -189,7 +191,16 @@ class Agents:
     def _tools(self, field: Field) -> tuple[str, ...] | None:
         names = (name.strip() for item in self._items(field) for name in _TOOL.findall(item))
         tools = tuple(dict.fromkeys(filter(None, names)))
+        for tool in tools:
+            self._warn_if_misspelt(tool.partition("(")[0].strip(), field)
         return None if "*" in tools else tools
+
+    def _warn_if_misspelt(self, tool: str, field: Field) -> None:
+        """A name that is like none of ours may be the tool of another program."""
+        known = (*TOOL_NAMES, *CLAUDE_CODE_ONLY)
+        if tool not in known and (near := meant_name(tool, known, 80)):
+            message = f"there is no tool {tool!r}, so the agent goes without it"
+            self._report.warning(field.at, message, f"Did you mean {near}?", len(field.name))
 
     def _text(self, field: Field) -> str:
         items = self._items(field)

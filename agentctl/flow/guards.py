@@ -2,6 +2,8 @@
 
 import asyncio
 import operator
+import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,9 +13,10 @@ from agentctl.flow import plan, prompts
 from agentctl.flow.conditions import atoms
 from agentctl.flow.host import Confirmation, Halted, Host, Question
 from agentctl.flow.lane import Lane, Unreadable
-from agentctl.flow.results import Result, as_text, parse_json
+from agentctl.flow.results import Result, as_text, mention, parse_json
 
 _FALSE = {"", "false", "no", "none", "null", "0"}
+_LONE_WORD = re.compile(r"""[*_`"'“‘]*+([^\W_]++)[*_`"'”’.!]*+""")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -164,7 +167,7 @@ class Guards:
         if judgement.choice is not None and judgement.trusted:
             return judgement.choice
         if judgement.choice is None:
-            why = f"The model's answer was unclear: {judgement.reason[:300]}"
+            why = f"The model's answer was unclear: {textwrap.shorten(judgement.reason, 300)}"
         else:
             said = question.options[judgement.choice]
             why = f"The demo model says {said}, but its verdicts need a person's word."
@@ -216,12 +219,14 @@ def _operand(operand: plan.Operand, decision: _Decision) -> str:
 
 
 def _is_true(text: str) -> bool:
-    word = _plain(text)
-    return word.removesuffix(".") not in _FALSE and parse_json(text) not in ([], {})
+    return _plain(text) not in _FALSE and parse_json(text) not in ([], {})
 
 
 def _plain(text: str) -> str:
-    return "0" if _number(text) == 0 else text.strip().casefold()
+    """A lone word loses the emphasis, quotes and full stop that models put around it."""
+    text = text.strip().casefold()
+    word = _LONE_WORD.fullmatch(text)
+    return "0" if _number(text) == 0 else word[1] if word else text
 
 
 def _number(text: str) -> Decimal | None:
@@ -239,7 +244,7 @@ def _compare(test: plan.Compare, decision: _Decision) -> bool:
         return right in (map(as_text, data) if isinstance(data, list) else left)
     a, b = _number(left), _number(right)
     if test.operator in ("==", "!="):
-        if a is not None and b is not None:
+        if a is not None and b is not None and not test.quoted:
             equal = a == b
         elif right in ("true", "false", "null"):
             equal = _plain(left) == right
@@ -252,7 +257,7 @@ def _compare(test: plan.Compare, decision: _Decision) -> bool:
         read = (decision.lane.variables.get(p.name) for p in parts if isinstance(p, plan.Variable))
         raise Halted(
             f"the guard on line {decision.line} compares numbers with {test.operator}, "
-            f"but got {text[:60]!r}",
+            f"but got {mention(text)}",
             [result.key for result in read if result],
         )
     return bool(_ORDERS[test.operator](a, b))

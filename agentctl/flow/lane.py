@@ -123,7 +123,8 @@ class Lane:
         if passes >= jump.max_passes:
             raise Halted(
                 f"the loop at @{jump.name} has not ended after {passes} passes; "
-                f"allow more with @{jump.name}(max=N)"
+                f"allow more with @{jump.name}(max=N) and start again with `run --reuse`, "
+                "since `resume` keeps the flow as it was"
             )
         self.passes[jump.target] = passes + 1
 
@@ -184,4 +185,7 @@ class Lane:
         except NoSuchField as missing:
             cause = f"has no {missing.args[0]!r}" if result.is_json else "is not JSON"
             message = f"{plan.spell([part])} cannot be read: {part.name} {cause}"
+            if not result.is_json and isinstance(part.path[0], str):
+                path = plan.spell_path(part.path)
+                message += f"; for its text and then {path}, write {{{part.name}}}{path}"
             raise Unreadable(message, result) from None

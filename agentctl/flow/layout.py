@@ -6,6 +6,7 @@ import msgspec
 
 from agentctl.core.limits import NESTING_LEVELS
 from agentctl.flow.diagnostics import Reporter
+from agentctl.flow.plan import opposites
 from agentctl.flow.size import too_deep
 from agentctl.flow.syntax import Branch, Choice, Guard, Node, Sequence
 
@@ -90,6 +91,8 @@ class _Layout:
         if guard.condition is None:
             hint = "Indent the steps of the guard before it, or keep them on that guard's line."
             self._report.error(guard.at, "(else) has no open (if ...) to follow", hint, 6)
+        elif self._open:
+            self._warn_if_meant_as_alternative(item, guard, self._open[-1])
         self._take_line(item)
         choice = Choice(guard.at, [branch])
         self._body.items.append(choice)
@@ -150,6 +153,20 @@ class _Layout:
             f"  this-step\nTo guard it too, indent it as well:\n  {guard}\n"
             "    guarded-step ->\n    this-step",
         )
+
+    def _warn_if_meant_as_alternative(self, item: Item, guard: Guard, outer: _Open) -> None:
+        first, second = outer.branch.guards[0].words, guard.words
+        is_level = item.starts_line and item.indent <= outer.guard.indent
+        is_opposite = second in opposites(first) or first in opposites(second)
+        if outer.gate and is_opposite and (is_level or item.joined):
+            self._report.warning(
+                guard.at,
+                f"this guard is no alternative to the gate on line "
+                f"{self._report.line(outer.guard.node.at)}: it is reached only when that one holds",
+                f"For alternatives, indent the steps of each:\n  (if {first})~>\n    a ->\n"
+                f"  (if {second})~>\n    b\n"
+                f"To nest it, put it on the line of the step before it: a -> (if {second})~> b",
+            )
 
     def _warn_if_it_looks_nested(self, item: Item, branch: _Open) -> None:
         guard = branch.guard

@@ -1,19 +1,21 @@
 """Tells jumps from checkpoints, and finds the loops that they make."""
 
+import re
 from bisect import bisect_right
 from collections import ChainMap
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from agentctl.core.text import nearest
 from agentctl.flow import syntax
 from agentctl.flow.diagnostics import Reporter
+from agentctl.flow.slips import meant_name
 
 # The parallel lanes around a node: each group's offset, and which of its lanes.
 Lanes = tuple[tuple[int, int], ...]
 Span = tuple[int, int]
 
 _MOST_COMPARED = 200
+_NUMBERING = re.compile(r"(?:(?<![0-9])[0-9]++|[-_][a-z])$")
 
 
 @dataclass
@@ -114,13 +116,13 @@ class _Finder:
     def _warn_if_meant_to_jump(self, node: syntax.Checkpoint) -> None:
         names = self._names if len(self._names) <= _MOST_COMPARED else ()
         # `@review1` and `@review2` are two checkpoints, not a slip.
-        stem = node.name.rstrip("0123456789")
-        near = [n for n in nearest(node.name, names, 1, 88) if n.rstrip("0123456789") != stem]
+        stem = _NUMBERING.sub("", node.name)
+        near = meant_name(node.name, [n for n in names if _NUMBERING.sub("", n) != stem], 88)
         if near or node.name.startswith("retry"):
             self._report.warning(
                 node.at,
                 f"there is no earlier @{node.name}, so this is a checkpoint and not a jump",
-                f"Did you mean @{near[0]}?"
+                f"Did you mean @{near}?"
                 if near
                 else f"To loop, put @{node.name} before the first step to repeat.",
                 len(node.name) + 1,

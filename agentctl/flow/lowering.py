@@ -105,6 +105,13 @@ class Lowering:
                 "Pass it as an argument: sh -c 'echo \\\"$1\\\"' sh {value}.",
                 len(source.agent),
             )
+        if shell.has_value_in_range(node.command):
+            self._report.warning(
+                source.at,
+                "bash does not expand a range such as {1..N} that holds a value",
+                "Use seq: for i in $(seq 1 {{N}}).",
+                len(source.agent),
+            )
         return node
 
     def _checkpoint_or_jump(self, source: syntax.Checkpoint) -> plan.Node:
@@ -250,8 +257,8 @@ class Lowering:
 
 
 def _mark_ending(node: plan.Node) -> None:
-    """A bare checkpoint that ends the flow has nothing left to approve."""
-    while isinstance(node, plan.Sequence | plan.Choice) and plan.children(node):
-        node = plan.children(node)[-1]
+    """A bare checkpoint that always ends the flow has nothing left to approve."""
+    while isinstance(node, plan.Sequence) and node.items:
+        node = node.items[-1]
     if isinstance(node, plan.Checkpoint) and not (node.question or node.var or node.fallback):
         node.stops = False

@@ -21,10 +21,8 @@ class Needs:
         self._lists: dict[tuple[int, str], tuple[str, FieldPath, list[Binding]]] = {}
 
     def value(self, variable: Variable, at: int) -> None:
-        path = variable.path
-        if path[-1:] == ("length",):
-            # What is counted is best a list; a field can be counted whatever it holds.
-            path = path[:-1] or (EVERY,)
+        # Anything can be counted, so counting asks nothing of a step.
+        path = variable.path[:-1] if variable.path[-1:] == ("length",) else variable.path
         if path:
             self._need(*self._source(variable, at, path), at)
 

@@ -76,6 +76,8 @@ class Compare(_Tagged):
     left: Operand
     operator: Literal["==", "!=", "<", "<=", ">", ">=", "contains"]
     right: Operand
+    quoted: bool = False
+    """A side stands in quotes, so `==` and `!=` compare text even if it spells a number."""
 
 
 class Judged(_Tagged):
@@ -182,13 +184,8 @@ class Choice(BaseNode):
     def exhaustive(self) -> bool:
         """Whether some branch is sure to run."""
         conditions = {branch.guards[0].words for branch in self.branches if len(branch.guards) == 1}
-        opposites = {f"!{words}" for words in conditions} | {
-            words.removesuffix(word) + opposite
-            for words in conditions
-            for word, opposite in _OPPOSITES.items()
-            if words.rpartition(".")[2] == word
-        }
-        return self.route is not None or "else" in conditions or bool(conditions & opposites)
+        negations = {opposite for words in conditions for opposite in opposites(words)}
+        return self.route is not None or "else" in conditions or bool(conditions & negations)
 
 
 class Test(BaseNode):
@@ -245,6 +242,13 @@ class Plan(msgspec.Struct, kw_only=True):
     def nodes(self) -> Iterator[Node]:
         for body in (self.body, *self.subflows.values()):
             yield from walk(body)
+
+
+def opposites(words: str) -> set[str]:
+    """Conditions that hold when this one does not. Of each pair, only one leads to the other."""
+    test = words.rpartition(".")[2]
+    named = {words.removesuffix(test) + _OPPOSITES[test]} if test in _OPPOSITES else set()
+    return {f"!{words}", *named}
 
 
 def children(node: Node) -> list[Node]:

@@ -35,18 +35,14 @@ def with_context(prompt: str, history: Sequence[Sequence[Result]], cut: bool, bu
 
 
 def with_format(prompt: str, step: CallAgent) -> str:
-    if step.fields:
-        return f"{prompt}\n\n{_json_request(step.fields)}"
-    if step.listed:
-        return f"{prompt}\n\nAnswer with one JSON array, and nothing else."
-    return prompt
+    return f"{prompt}\n\n{_json_request(step.fields)}" if step.fields or step.listed else prompt
 
 
-def repair(task: str, answer: str, missing: list[FieldPath], step: CallAgent) -> str:
+def repair(task: str, answer: str, flaw: str, step: CallAgent) -> str:
     return (
         f"You were given this task:\n<task>\n{task}\n</task>\n\n"
         f"You answered:\n<answer>\n{answer}\n</answer>\n\n"
-        f"That answer lacks {name_fields(missing)}. Do not do the task again. "
+        f"That answer {flaw}. Do not do the task again. "
         f"{_json_request(step.fields)}"
     )
 
@@ -96,6 +92,8 @@ def read_judgement(answer: str, options: Sequence[str], *, trusted: bool) -> Jud
 
 
 def _json_request(fields: list[FieldPath]) -> str:
+    if not fields:
+        return "Answer with one JSON array, and nothing else."
     lists = "[] stands for each element of a list. " * any(EVERY in path for path in fields)
     return (
         f"Answer with JSON, and nothing else, that has these fields: {name_fields(fields)}. {lists}"

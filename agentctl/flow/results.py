@@ -15,7 +15,12 @@ from agentctl.flow.plan import EVERY, FieldPath
 
 _FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*$", re.MULTILINE)
 _INLINE_FENCE = re.compile(r"```(?:json)?([^`]+)```")
+_LIST_ITEM = re.compile(r"\s*(?:[-*+•]|[0-9]+[.)])\s")
+_HEADING = re.compile(r"\s*(?:#+\s|```|.*:[*_]*\s*$)")
 _MISSING = object()
+# A float would turn 3.10 into 3.1.
+_JSON = msgspec.json.Decoder(float_hook=msgspec.Raw)
+_LONGEST_MENTION = 60
 
 
 class NoSuchField(LookupError):
@@ -69,6 +74,16 @@ class Result:
     def is_json(self) -> bool:
         return isinstance(self.data, list | dict)
 
+    @property
+    def is_list(self) -> bool:
+        """Whether it is a JSON list, or lines that are all elements."""
+        if self.is_json:
+            return isinstance(self.data, list)
+        lines = elements(self.text)
+        are_items = {bool(_LIST_ITEM.match(line)) for line in lines}
+        has_heading = len(lines) > 1 and _HEADING.match(lines[0])
+        return len(are_items) == 1 and not has_heading
+
     def field(self, path: FieldPath) -> str:
         if not path:
             return self.text
@@ -90,7 +105,7 @@ def parse_json(text: str) -> Any:
     blocks = [*_INLINE_FENCE.findall(text), *_FENCE.split(text)[1::2]] if "```" in text else []
     for candidate in (text, *reversed(blocks)):
         try:
-            return msgspec.json.decode(candidate)
+            return _JSON.decode(candidate)
         except (ValueError, RecursionError):
             continue
     return _MISSING
@@ -100,6 +115,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def mention(text: str) -> str:
+    """A value for a message. It is never cut, since half of a secret would not be hidden."""
+    return repr(text) if len(text) <= _LONGEST_MENTION else f"a text of {len(text):,} characters"
 
 
 def elements(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agentctl.core.limits import NESTING_LEVELS, STEPS_PER_RUN
-from agentctl.flow.diagnostics import Problem, Reporter
+from agentctl.flow.diagnostics import GiveUp, Problem, Reporter
 from agentctl.flow.forms import Form
 from agentctl.flow.size import too_deep
 from agentctl.flow.syntax import Field, Record, Text, Value, Values
@@ -27,6 +27,8 @@ _RESUME = re.compile(
     rf"(?:{STRING}|“[^“”]*+”|(?:#|//)[^\n]*+|(?!->|~>|\|\|)[^\[\]\n])*+", re.DOTALL
 )
 _BRACES = re.compile(rf"{STRING}|[{{}}]", re.DOTALL)
+_OPERATOR = re.compile(r"->|~>|\|\|")
+_AFTER_STRING = re.compile(r"[\s:,()\]}#]|->|~>|\|\||//|\Z")
 
 _TYPOGRAPHIC = (
     (re.compile("[“”„«»‘’]"), "a typographic quote", '"'),
@@ -44,6 +46,8 @@ class Scanner:
         self.end = form.end
         self._depth = depth
         self._parts = 0
+        self._overrun: re.Match[str] | None = None
+        """The latest string that seems to have run on into the next step."""
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """Consume `pattern` if it stands at the cursor."""
@@ -136,14 +140,33 @@ class Scanner:
                 start, "triple quotes are not flow syntax", 'A string in one " may span lines.'
             )
         if found := self.match(_STRING):
+            self._check_closed(found)
             return Text(start + 1, found[0][1:-1])
         if not self.sees('"'):
             raise self.unexpected(wanted, "Text stands in double quotes.")
-        if "”" in self.text[start : self.end]:
-            hint = 'It seems to end with a typographic quote (”); type " instead.'
-        else:
-            hint = 'End it with ", and write a quote inside a string as \\".'
+        if self._overrun:
+            raise self._unclosed(self._overrun)
+        hint = _how_to_close(self.text[start : self.end])
         raise self.report.fatal(start, "this string never ends", hint)
+
+    def _check_closed(self, string: re.Match[str]) -> None:
+        """A string that lacks its quote takes the next one's, and ends just after a `name:`."""
+        if not string[0][:-1].rstrip(" \t").endswith((":", "=", "(")):
+            return
+        holds_operator = _OPERATOR.search(string[0])
+        if holds_operator:
+            self._overrun = string
+        if (holds_operator or "\n" in string[0]) and not _AFTER_STRING.match(
+            self.text, self.at, self.end
+        ):
+            raise self._unclosed(string)
+
+    def _unclosed(self, string: re.Match[str]) -> GiveUp:
+        line = self.report.line(string.end() - 1)
+        message = (
+            f"this string is not closed: it runs on to the quote that opens one on line {line}"
+        )
+        return self.report.fatal(string.start(), message, _how_to_close(string[0]))
 
     def scalar(self, wanted: str) -> Text:
         start = self.at
@@ -197,3 +220,9 @@ class Scanner:
                 self.skip_blank()
         finally:
             self.leave()
+
+
+def _how_to_close(string: str) -> str:
+    if "”" in string:
+        return 'It seems to end with a typographic quote (”); type " instead.'
+    return 'End it with ", and write a quote inside a string as \\".'

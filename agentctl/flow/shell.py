@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from agentctl.flow.plan import RunCommand, Template
 from agentctl.flow.quoting import HOLE, fill_holes, variable_name
+from agentctl.flow.results import mention
 
 _WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]+\s*")
 # Bash runs the command in `a[$(command)]` wherever it does arithmetic or takes a variable's
@@ -27,6 +28,12 @@ _EVALUATES = re.compile(
     r"|\b(?:(?:ba|z|da)?sh\s++-[a-z]{0,4}c|python[0-9.]{0,5}\s++-c|(?:node|perl|ruby)\s++-e)\s++"
     r"""(?:'[^'\0]{0,2000}+|"(?:[^"\\\0]|\\.){0,2000}+)?\0"""
 )
+_RANGE = re.compile(r"(?<!\$)\{[\w\0-]++(?:\.\.[\w\0-]++){1,2}\}")
+
+
+def has_value_in_range(command: Template) -> bool:
+    """Bash expands braces before variables, so such a range stays one word."""
+    return any(HOLE in found for found in _RANGE.findall(_with_holes(command)))
 
 
 def evaluates_values(command: Template) -> bool:
@@ -48,7 +55,7 @@ def bind(step: RunCommand, values: Sequence[str]) -> str:
         raise ValueError("a value holds a NUL byte, which a shell cannot take")
     for index in step.numbers:
         if not _WHOLE_NUMBER.fullmatch(values[index]):
-            raise ValueError(f"arithmetic takes a whole number, not {values[index][:60]!r}")
+            raise ValueError(f"arithmetic takes a whole number, not {mention(values[index])}")
     if _could_run(joined, step.script):
         raise ValueError(
             "a value holds $(...) or backticks, which this command's arithmetic or subscripts "

@@ -39,18 +39,24 @@ async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Ho
         return result
     if not result.text.strip():
         return _settled(result, Outcome("failed", error="the answer is empty"), host)
-    if missing := result.lacks(node.fields):
-        prompt = prompts.repair(result.task, result.text, missing, node)
+    if flaw := _flaw(result, node):
+        prompt = prompts.repair(result.task, result.text, flaw, node)
         outcome = await host.call_agent(
             replace(call, key=f"{key}+repair", prompt=prompt, purpose="repair")
         )
-        if outcome.status == "passed" and (
-            missing := replace(result, outcome=outcome).lacks(node.fields)
-        ):
-            cause = f"the answer lacks the JSON fields {prompts.name_fields(missing)}, asked twice"
-            outcome = Outcome("failed", outcome.output, cause)
+        if outcome.status == "passed" and (flaw := _flaw(replace(result, outcome=outcome), node)):
+            outcome = Outcome("failed", outcome.output, f"the answer {flaw}, asked twice")
         return _settled(result, outcome, host)
     return result
+
+
+def _flaw(answer: Result, node: plan.CallAgent) -> str | None:
+    """What keeps later steps from reading the answer as they do."""
+    if missing := answer.lacks(node.fields):
+        return f"lacks the JSON fields {prompts.name_fields(missing)}"
+    if node.listed and not node.fields and not answer.is_list:
+        return "is not a JSON array"
+    return None
 
 
 async def run_command(node: plan.RunCommand, lane: Lane, host: Host) -> Result:

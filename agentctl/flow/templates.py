@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from agentctl.core.limits import FLOW_BYTES, MB
-from agentctl.core.text import nearest
 from agentctl.flow.diagnostics import Reporter
 from agentctl.flow.header import Declared
 from agentctl.flow.plan import RUN_DIR, FieldPath, Parameter, Template, Variable
+from agentctl.flow.slips import meant_name
 from agentctl.flow.syntax import Field, Text
 
 REFERENCE = r"(?P<var>\w[\w-]*+)(?P<path>(?:\.\w[\w-]*+|\[-?[0-9]{1,9}\])*+)"
@@ -74,7 +74,7 @@ class Templates:
         self._constants: dict[str, Text] = {}
         self._expanding: list[str] = []
         self._expanded = 0
-        self._near: dict[str, list[str]] = {}
+        self._near: dict[str, str | None] = {}
         self.parameters: dict[str, FlowParameter] = {}
 
     def define_constants(self, constants: list[Field]) -> None:
@@ -187,8 +187,8 @@ class Templates:
         if name not in self._near:
             affordable = len(self._near) * len(self._variables) < _MOST_COMPARISONS
             worthwhile = affordable and self._variables and len(name) < 100
-            self._near[name] = nearest(name, self._variables, 1, 78) if worthwhile else []
-        return next(iter(self._near[name]), None)
+            self._near[name] = meant_name(name, self._variables, 78) if worthwhile else None
+        return self._near[name]
 
 
 def _joined(parts: Template) -> Template:
