@@ -10,13 +10,13 @@ from agentctl.core.events import Event, StepFinished, StepRevised
 from agentctl.journal.database import Database
 
 # A request for repair or for a verdict costs tokens, but is no call of the agent.
-# The cost is unknown as soon as one call that used tokens has no price.
+# The cost is unknown as soon as one call's is. A call that was turned away has a cost of 0.
 _TALLY = """
     coalesce(sum(purpose = 'agent'), 0),
     coalesce(sum(purpose = 'agent' AND status = 'passed'), 0),
     coalesce(sum(input_tokens), 0),
     coalesce(sum(output_tokens), 0),
-    iif(sum(cost IS NULL AND input_tokens + output_tokens > 0), NULL, sum(cost)),
+    iif(sum(cost IS NULL), NULL, sum(cost)),
     max(ended)
 """
 

@@ -55,7 +55,7 @@ class _Conversation:
             self._settings.setdefault("max_tokens", BUDGETED_MAX_TOKENS)
         self._cap = self._settings.get("max_tokens")
         self._has_written = False
-        self.meter = Meter(priced=tariff is not None)
+        self.meter = Meter()
         self.latest_text = ""
 
     async def run(self) -> str:

@@ -4,8 +4,9 @@ from agentctl.core.model import Usage
 
 
 class Meter:
-    def __init__(self, *, priced: bool) -> None:
-        self.total = Usage(cost=0.0 if priced else None)
+    def __init__(self) -> None:
+        # Until a request is served nothing is owed, whatever the model's price.
+        self.total = Usage(cost=0.0)
 
     def add(self, usage: Usage) -> None:
         so_far = self.total

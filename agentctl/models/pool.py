@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from importlib import import_module
 
-from agentctl.core.model import Model
+from agentctl.core.model import Model, ModelError, Usage
 from agentctl.core.settings import Settings
 from agentctl.models.embedded.weights import Progress, fetch_weights
 from agentctl.models.prices import find_tariff
@@ -39,8 +39,12 @@ class ModelPool:
         """`ref` comes from `choose_model` and has been through `fetch_model`."""
         if ref not in self._models:
             self._models[ref] = asyncio.create_task(self._open(ref))
-        # One caller's cancellation must not take the model from the others.
-        return await asyncio.shield(self._models[ref])
+        try:
+            # One caller's cancellation must not take the model from the others.
+            return await asyncio.shield(self._models[ref])
+        except ModelError as error:
+            error.usage = Usage(cost=0.0)  # no request was made
+            raise
 
     async def aclose(self) -> None:
         opening, self._models = list(self._models.values()), {}

@@ -89,7 +89,8 @@ def test_a_resumed_loop_sends_the_requests_of_an_unbroken_one(server, ask):
 
     with pytest.raises(ModelError, match="after 2 turns") as caught:
         ask(toolbox=resumed, turns=journalled, max_turns=2)
-    assert (caught.value.usage, caught.value.restart, len(server.requests)) == (Usage(), False, 6)
+    assert caught.value.usage == Usage(cost=0.0)
+    assert (caught.value.restart, len(server.requests)) == (False, 6)
 
 
 def test_turns_of_another_back_end_call_for_a_restart(failure):

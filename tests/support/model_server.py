@@ -48,6 +48,8 @@ class Reply:
     """An `error` object that follows the text, in a stream that began well."""
     raw: str | None = None
     """The whole body of the stream."""
+    streams: bool = True
+    """False answers with one JSON document, whatever was asked for."""
 
 
 def echo(seen: Seen) -> str:
@@ -114,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply, "application/json", [json.dumps({"type": "error", "error": error})])
         elif reply.raw is not None:
             self._send(reply, "text/event-stream", [reply.raw])
-        elif seen.body.get("stream"):
+        elif seen.body.get("stream") and reply.streams:
             self._send(reply, "text/event-stream", api.stream(seen, reply))
         else:
             self._send(reply, "application/json", [json.dumps(api.whole(seen, reply))])

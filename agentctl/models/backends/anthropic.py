@@ -6,6 +6,7 @@ from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from agentctl.models.backends.connection import Connection, http_client
+from agentctl.models.backends.dialects import MessagesClient
 from agentctl.models.refs import PROVIDERS
 
 ANTHROPIC = PROVIDERS["anthropic"]
@@ -16,7 +17,7 @@ CACHING = AnthropicModelSettings(anthropic_cache_messages=True)
 @asynccontextmanager
 async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]:
     url, key = ANTHROPIC.url(env), ANTHROPIC.key(env)
-    async with http_client(url) as http:
+    async with http_client(url, dialect=MessagesClient) as http:
         client = AsyncAnthropic(api_key=key, base_url=url, http_client=http, max_retries=0)
         provider = AnthropicProvider(anthropic_client=client)
         model = AnthropicModel(ref.partition(":")[2], provider=provider)

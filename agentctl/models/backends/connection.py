@@ -25,9 +25,13 @@ class Connection:
     """Added when tools are on offer, so that more requests are likely to follow."""
 
 
-def http_client(url: str, silence_seconds: float | None = SILENCE_SECONDS) -> httpx2.AsyncClient:
+def http_client(
+    url: str,
+    silence_seconds: float | None = SILENCE_SECONDS,
+    dialect: type[httpx2.AsyncClient] = httpx2.AsyncClient,
+) -> httpx2.AsyncClient:
     try:
-        return httpx2.AsyncClient(
+        return dialect(
             timeout=httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None),  # the run limits its own concurrency
             # A proxy could not reach our loopback, and has no business seeing what is sent there.

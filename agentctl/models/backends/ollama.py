@@ -5,6 +5,7 @@ from pydantic_ai.models.ollama import OllamaModel
 from pydantic_ai.providers.ollama import OllamaProvider
 
 from agentctl.models.backends.connection import Connection, http_client
+from agentctl.models.backends.dialects import ChatCompletionsClient
 from agentctl.models.backends.openai import COMPATIBLE_SERVER, openai_client
 from agentctl.models.refs import PROVIDERS
 
@@ -15,7 +16,7 @@ OLLAMA = PROVIDERS["ollama"]
 async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]:
     # Ollama's own docs give its address without the path of the compatible API.
     url, key = OLLAMA.url(env).removesuffix("/v1") + "/v1", OLLAMA.key(env)
-    async with http_client(url) as http:
+    async with http_client(url, dialect=ChatCompletionsClient) as http:
         provider = OllamaProvider(openai_client=openai_client(url, key, http))
         model = OllamaModel(ref.partition(":")[2], provider=provider, profile=COMPATIBLE_SERVER)
         yield Connection(

@@ -49,7 +49,7 @@ class _Step:
         self._attempts = [from_turn(turn) for turn in request.turns]
         self._granted: list[Leave] = []
         self._refused: list[Leave] = []
-        self.meter = Meter(priced=True)
+        self.meter = Meter()
 
     async def run(self) -> str:
         max_turns = self._request.max_turns
