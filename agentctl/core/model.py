@@ -20,12 +20,12 @@ class Usage(msgspec.Struct, frozen=True):
 
     @classmethod
     def total(cls, usages: Sequence["Usage"]) -> "Usage":
-        """A part that used no tokens does not make the cost unknown."""
-        costs = [u.cost for u in usages if u.cost is not None or u.input_tokens or u.output_tokens]
+        """The cost is unknown if any part's is."""
+        costs = [usage.cost for usage in usages]
         return cls(
             sum(usage.input_tokens for usage in usages),
             sum(usage.output_tokens for usage in usages),
-            None if not costs or None in costs else sum(cost or 0.0 for cost in costs),
+            None if None in costs else sum(cost or 0.0 for cost in costs),
         )
 
 
@@ -117,7 +117,7 @@ class ModelError(AgentctlError):
         restart: bool = False,
     ) -> None:
         super().__init__(message, hint)
-        self.usage = usage or Usage()
+        self.usage = usage or Usage(cost=0.0)
         self.partial = partial
         # True when every further call would fail the same way: a bad key, no quota, no server.
         self.halts = halts

@@ -9,9 +9,4 @@ class Meter:
         self.total = Usage(cost=0.0)
 
     def add(self, usage: Usage) -> None:
-        so_far = self.total
-        self.total = Usage(
-            so_far.input_tokens + usage.input_tokens,
-            so_far.output_tokens + usage.output_tokens,
-            None if so_far.cost is None or usage.cost is None else so_far.cost + usage.cost,
-        )
+        self.total = Usage.total([self.total, usage])

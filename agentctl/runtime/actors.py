@@ -74,12 +74,13 @@ class ModelActor:
 
     async def on_message(self, prompt: Prompt, _: MessageContext) -> Done:
         try:
+            # What a request that timed out has cost is not known.
             return await _within(prompt.deadline, self._answer(prompt), Usage())
         except ModelError as error:
             outcome = Outcome("failed", error.partial, str(error))
             return Done(outcome, error.usage, error.halts, error.restart)
         except ServerFailed as error:
-            return Done(Outcome("failed", error=str(error)), Usage())
+            return Done(Outcome("failed", error=str(error)), Usage(cost=0.0))
 
     async def _answer(self, prompt: Prompt) -> Done:
         around, keeper = self._around, prompt.keeper

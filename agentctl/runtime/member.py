@@ -100,7 +100,7 @@ class Member:
 
     def spend(self, input_tokens: int, output_tokens: int, cost: float | None) -> None:
         spent = self._spent
-        is_unknown = spent.cost is None or (cost is None and bool(input_tokens or output_tokens))
+        is_unknown = spent.cost is None or cost is None
         self._spent = AgentUsage(
             0,
             spent.input_tokens + input_tokens,
