@@ -35,13 +35,17 @@ class SingleThreadedAgentRuntime(Runtime):
 
     @property
     def unprocessed_messages_count(self) -> int:
-        return sum(len(box.queue or ()) for box in self._backlog)
+        """Those in mailboxes; a message past a full one is still with its waiting sender."""
+        return sum(min(len(box.queue or ()), self._mailbox_size) for box in self._backlog)
 
     async def register_factory(
         self,
         type: str | AgentType,
         agent_factory: Callable[[], Any | Awaitable[Any]],
+        *,
+        expected_class: object = None,
     ) -> AgentType:
+        """`expected_class` is accepted for AutoGen's sake, and not checked."""
         self.register_agent_type(checked_type(type), agent_factory)
         return AgentType(checked_type(type))
 

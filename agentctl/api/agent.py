@@ -68,6 +68,8 @@ class _Call:
     def __init__(self, agent: Agent, prompt: str, max_tokens: int | None) -> None:
         if not isinstance(prompt, str):
             raise TypeError(f"A prompt is text; got {type(prompt).__name__}.")
+        if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens > 0):
+            raise ValueError(f"max_tokens must be a whole number above 0; got {max_tokens!r}")
         self._agent = agent
         self._workflows = (agent.workflow, current_workflow())
         self._interrupted = False

@@ -17,6 +17,7 @@ from agentctl.api.background import background
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import CallFailed, CallTimedOut
+from agentctl.core.events import Outcome
 from agentctl.core.limits import MAX_TURNS
 from agentctl.core.model import Toolbox, Turn
 from agentctl.core.settings import Limits, Settings
@@ -32,7 +33,8 @@ from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.gate import StepGate, Traffic
 from agentctl.runtime.handling import Done
 from agentctl.runtime.ids import AgentId
-from agentctl.runtime.mailbox import Kind
+from agentctl.runtime.mailbox import Kind, current_delivery
+from agentctl.runtime.member import Member
 from agentctl.runtime.policy import Policy
 from agentctl.runtime.runtime import Runtime
 from agentctl.runtime.workflow import current_workflow, logger
@@ -67,6 +69,8 @@ class _Engine:
         self.runtime = Runtime()
         self.runtime.start()
         self.traffic = Traffic()
+        self.refusals: dict[str, Outcome] = {}
+        """By model, the last failure that every call would have met."""
         self._pools: dict[bytes, ModelPool] = {}
         background().closers.append(self._close)
 
@@ -128,7 +132,7 @@ async def call_agent(
     spec = msgspec.structs.replace(
         source.spec if source else _PLAIN, prompt=agent.system_prompt or ""
     )
-    limits = RunLimits(msgspec.convert({"max_tokens": max_tokens}, Limits), project)
+    limits = RunLimits(Limits(max_tokens=max_tokens), project)
     choice = choose_model(
         forced=agent.provider,
         requested=spec.model,
@@ -137,10 +141,11 @@ async def call_agent(
     )
     for note in choice.notes:
         _say_once(note)
-    workflow = current_workflow()
-    workflow.policy = workflow.policy or Policy(limits.of_run)
-    policies = [agent.policy, workflow.policy]
-    for policy in policies:
+    policies = [agent.policy]
+    for workflow in dict.fromkeys((agent.workflow, current_workflow())):
+        workflow.policy = workflow.policy or Policy(limits.of_run)
+        policies.append(workflow.policy)
+    for policy in (*policies, *(payer.policy for payer in _payers(agent))):
         limits.check_budget(policy, [choice.ref])
     if choice.embedded:
         await asyncio.to_thread(fetch_model, choice.ref, lambda label, *_: _say_once(label))
@@ -182,7 +187,13 @@ async def _deliver(
     recipient = AgentId(f"call-{next(_numbers)}", agent.agent_id)
     kind = Kind(partial(ModelActor, spec, around), agent, governs_itself=True)
     engine.runtime.register_kind(recipient.type, kind)
-    keeper = _Unattended(rules)
+    keeper, earlier_refusal = _Unattended(rules), engine.refusals.get(choice.ref)
+
+    def check() -> None:
+        """A refusal stops the calls that were under way then. A later one may find it mended."""
+        if (refusal := engine.refusals.get(choice.ref)) and refusal is not earlier_refusal:
+            raise CallFailed(f"The call to {agent.name} failed: {refusal.error}")
+
     try:
         async with aclosing(workbench):
             for attempt in itertools.count(1):
@@ -195,11 +206,20 @@ async def _deliver(
                     max_turns=limits.max_turns or MAX_TURNS,
                     max_tokens=limits.max_tokens,
                     on_text=lambda _: None,
-                    gate=StepGate(engine.traffic, policies, choice.ref, deadline, lambda _: None),
+                    gate=StepGate(
+                        engine.traffic,
+                        policies,
+                        choice.ref,
+                        deadline,
+                        check=check,
+                        payers=_payers(agent),
+                    ),
                     keeper=keeper,
                     deadline=deadline,
                 )
                 done: Done = await engine.runtime.call(message, recipient)
+                if done.halts:
+                    engine.refusals[choice.ref] = done.outcome
                 # With no journal to go on from, another attempt would repeat the tools' effects.
                 if (
                     not done.timed_out
@@ -210,6 +230,12 @@ async def _deliver(
             return done
     finally:
         engine.runtime.forget(recipient, with_its_type=True)
+
+
+def _payers(agent: Member) -> list[Member]:
+    """A call made by an actor's handler is that actor's spending too."""
+    handler = current_delivery.get()
+    return list(dict.fromkeys([agent, *([handler.box.kind.member] if handler else [])]))
 
 
 _PLAIN = AgentSpec(id="agent", name="agent", kind="builtin", description="", prompt="", tools=())

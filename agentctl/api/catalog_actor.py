@@ -1,5 +1,6 @@
 """A catalog agent as an actor: it takes a prompt, and answers with text."""
 
+import asyncio
 from collections.abc import Collection
 
 from agentctl.api.agent import Agent
@@ -13,8 +14,9 @@ class _CatalogActor:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
 
-    async def on_message(self, message: object, context: MessageContext) -> str:
-        return await self._agent.acall(message)  # type: ignore[arg-type]
+    async def on_message(self, message: str, context: MessageContext) -> str:
+        call = asyncio.ensure_future(self._agent.acall(message))
+        return await context.cancellation_token.link_future(call)
 
 
 def catalog_kind(name: str, registered: Collection[str]) -> Kind:

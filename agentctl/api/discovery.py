@@ -1,9 +1,10 @@
 """Find, watch and steer the agents of the current workflow."""
 
+import inspect
 from collections.abc import Callable
 
 from agentctl.runtime.member import Member, State
-from agentctl.runtime.workflow import Monitor, current_workflow
+from agentctl.runtime.workflow import Monitor, current_workflow, logger, opened_workflow
 
 
 def get_current_agents() -> dict[str, Member]:
@@ -22,7 +23,13 @@ def get_agents_in_node(name: str) -> dict[str, Member]:
 
 def interrupt_current_agents() -> None:
     """Calls in flight raise `AgentInterrupted`, and flows stop. The agents stay usable."""
-    current_workflow().interrupt()
+    workflow = current_workflow()
+    if opened_workflow.get() is None and not (workflow.members or workflow.in_flight):
+        logger.warning(
+            "Nothing was interrupted: this thread's workflow is empty. To reach another thread's, "
+            "call interrupt() on what its workflow_context() gave, or on an agent's .workflow."
+        )
+    workflow.interrupt()
 
 
 def apply_policy_to_current_agents(policy: Callable[[str, Member], object]) -> None:
@@ -32,4 +39,6 @@ def apply_policy_to_current_agents(policy: Callable[[str, Member], object]) -> N
 
 def monitor_current_workflow(monitor: Monitor) -> None:
     """From now on, `monitor(event, agent_id, data)` is called where each event happens."""
+    if inspect.iscoroutinefunction(monitor):
+        raise TypeError("A monitor is a plain function, not `async def`.")
     current_workflow().monitors.append(monitor)

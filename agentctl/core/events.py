@@ -110,6 +110,7 @@ class StepWaits(BaseEvent):
 class ToolIntended(BaseEvent):
     key: str
     intent: Intent
+    label: str = ""
 
 
 class TurnFinished(BaseEvent):

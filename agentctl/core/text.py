@@ -1,6 +1,6 @@
 """Small helpers for messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def nearest(word: str, candidates: Iterable[str], limit: int = 3, cutoff: int = 70) -> list[str]:
@@ -26,6 +26,12 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str | None:
 def well_formed(text: str) -> str:
     """JSON can hold half of a surrogate pair, which no encoder takes."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def tool_summary(tool: str, arguments: Mapping[str, object]) -> str:
+    """The tool and its first argument that is text: a path, a pattern, a command."""
+    texts = (value for value in arguments.values() if isinstance(value, str))
+    return f"{tool} {arguments.get('file_path') or next(texts, '')}".rstrip()
 
 
 def counted(number: int, noun: str) -> str:

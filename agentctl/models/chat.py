@@ -18,7 +18,12 @@ from agentctl.models.failures import explain
 from agentctl.models.history import History, is_measured, restored, stored
 from agentctl.models.meter import Meter
 from agentctl.models.prices import Tariff
-from agentctl.models.retry import is_overload, seconds_before_retry, was_turned_away
+from agentctl.models.retry import (
+    is_overload,
+    seconds_asked_for,
+    seconds_before_retry,
+    was_turned_away,
+)
 from agentctl.models.stops import is_paused, require_whole
 
 # The cap on one answer when a budget needs one and the user gave none.
@@ -90,7 +95,7 @@ class _Conversation:
                     attempt.error, next(attempts), self._request.gate.attempts
                 )
                 if is_overload(attempt.error):
-                    ticket.overloaded(wait or 0)
+                    ticket.overloaded(wait or seconds_asked_for(attempt.error))
             if wait is None:
                 raise explain(attempt.error, self._connection, self._history.turns)
             await self._request.gate.back_off(wait)

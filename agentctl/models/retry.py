@@ -45,6 +45,12 @@ def was_turned_away(error: Exception) -> bool:
     return isinstance(error, api.UserError | UnicodeEncodeError)
 
 
+def seconds_asked_for(error: Exception) -> float:
+    """How long other requests should hold back, also when this one has given up."""
+    wait = error.retry_after if isinstance(error, api.ModelAPIError) else None
+    return wait if wait and wait <= LONGEST_WAIT_SECONDS else 0
+
+
 def seconds_before_retry(error: Exception, attempt: int, most: int | None = None) -> float | None:
     """How long to wait after the failure of this attempt, counted from 1. None is giving up."""
     if attempt >= (most or ATTEMPTS) or not is_transient(error):

@@ -62,8 +62,7 @@ class Courier:
             _agent_of(request) or JUDGE if model else None, model.ref if model else None
         )
         async with self.crew.slot(member):
-            if self.halt:
-                raise Halted(self.halt)
+            self._refuse_if_halted()
             started = self._start(request, text)
             began = time.monotonic()
             done = await self._send(request, text, AgentId(agent_type, request.key), member)
@@ -73,6 +72,10 @@ class Courier:
             if done.halts:
                 self.halt = f"step {request.key} ({request.label}) failed: {done.outcome.error}"
             return finished
+
+    def _refuse_if_halted(self) -> None:
+        if self.halt:
+            raise Halted(self.halt)
 
     def _start(self, request: Request, text: str) -> StepStarted:
         model, agent = self.model_for(request), _agent_of(request)
@@ -146,9 +149,7 @@ class Courier:
             raise
         finally:
             self.crew.runtime.forget(recipient)
-        # After a timeout the back end could not say what its finished turns had used.
-        usages = progress.unbilled if done.timed_out else before
-        return replace(done, usage=Usage.total([*usages, done.usage])) if done.usage else done
+        return replace(done, usage=Usage.total([*before, done.usage])) if done.usage else done
 
     def _prompt(
         self,
@@ -177,6 +178,8 @@ class Courier:
                 lambda amount: self.stream.publish(
                     Charged(key, agent.id if agent else None, *amount)
                 ),
+                self._refuse_if_halted,
+                [member],
             ),
             keeper=StepSupervisor(
                 key,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from agentctl.core.events import ToolCalled, ToolIntended, TurnFinished
 from agentctl.core.model import Toolbox, ToolDefinition, ToolResult, Turn
 from agentctl.core.supervision import Intent, Leave
-from agentctl.core.text import well_formed
+from agentctl.core.text import tool_summary, well_formed
 from agentctl.runs.desk import Desk
 from agentctl.runs.person import Permission, Query
 from agentctl.runs.progress import Progress
@@ -38,6 +38,7 @@ class StepSupervisor:
         self._deadline = deadline
         self._results = [secrets.revealed(result) for result in earlier.results]
         self._intent = secrets.revealed(earlier.intent)
+        self._doing = ""
         self._calls = 0
         self._questions = 0
         self.turns = [secrets.revealed(turn) for turn in earlier.turns]
@@ -58,6 +59,7 @@ class StepSupervisor:
             result = ToolResult(known.result, known.ok, known.memo)
             toolbox.replayed(name, arguments, result)
             return result
+        self._doing = well_formed(tool_summary(name, arguments))
         intent, self._intent = self._intent, None
         recovered = toolbox.recover(name, arguments, intent) if intent else None
         result = recovered or await toolbox.call(name, arguments)
@@ -65,7 +67,9 @@ class StepSupervisor:
         return result
 
     def intend(self, intent: Intent) -> None:
-        self._stream.publish(ToolIntended(self._key, Intent(_storable(intent.evidence))))
+        self._stream.publish(
+            ToolIntended(self._key, Intent(_storable(intent.evidence)), self._doing)
+        )
 
     def tool_ran(self, name: str, arguments: dict[str, Any], result: ToolResult) -> None:
         self._report(name, arguments, result, delegated=True)

@@ -1,7 +1,7 @@
 """The actors behind a flow's steps: a model with an agent's prompt and tools, and the shell."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -73,16 +73,22 @@ class ModelActor:
         self._around = around
 
     async def on_message(self, prompt: Prompt, _: MessageContext) -> Done:
+        # What a request that times out has cost is not known, but its finished turns' tokens are.
+        turns = [Usage()]
         try:
-            # What a request that timed out has cost is not known.
-            return await _within(prompt.deadline, self._answer(prompt), Usage())
+            done = await _within(prompt.deadline, self._answer(prompt, turns))
+            return replace(done, usage=Usage.total(turns)) if done.timed_out else done
         except ModelError as error:
             outcome = Outcome("failed", error.partial, str(error))
             return Done(outcome, error.usage, error.halts, error.restart)
         except ServerFailed as error:
             return Done(Outcome("failed", error=str(error)), Usage(cost=0.0))
 
-    async def _answer(self, prompt: Prompt) -> Done:
+    async def _answer(self, prompt: Prompt, turns: list[Usage]) -> Done:
+        def on_turn(turn: Turn) -> None:
+            turns.append(turn.usage)
+            keeper.keep_turn(turn)
+
         around, keeper = self._around, prompt.keeper
         # Loading a provider's library takes seconds, once; that is not this call's doing.
         with prompt.deadline.suspended(is_waiting=False):
@@ -102,7 +108,7 @@ class ModelActor:
             gate=prompt.gate,
             supervisor=keeper,
             turns=keeper.turns,
-            on_turn=keeper.keep_turn,
+            on_turn=on_turn,
             delegation=Delegation(
                 tools=agent.tools,
                 disallowed_tools=agent.disallowed_tools,
@@ -120,14 +126,14 @@ class ShellActor:
         self._around = around
 
     async def on_message(self, script: Script, _: MessageContext) -> Done:
-        return await _within(script.deadline, self._run(script), None)
+        return await _within(script.deadline, self._run(script))
 
     async def _run(self, script: Script) -> Done:
         around = self._around
         return Done(await run_script(script.text, around.root, around.env, script.on_text))
 
 
-async def _within(deadline: Deadline, work: Awaitable[Done], unused: Usage | None) -> Done:
+async def _within(deadline: Deadline, work: Awaitable[Done]) -> Done:
     try:
         async with deadline.running():
             return await work
@@ -135,4 +141,4 @@ async def _within(deadline: Deadline, work: Awaitable[Done], unused: Usage | Non
         if not deadline.expired:
             raise
         error = f"it did not end within its timeout of {deadline.seconds:g}s"
-        return Done(Outcome("failed", error=error), unused, timed_out=True)
+        return Done(Outcome("failed", error=error), timed_out=True)

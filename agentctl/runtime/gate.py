@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from agentctl.core.errors import BudgetExceeded
 from agentctl.core.model import Usage
 from agentctl.runtime.deadline import Deadline
+from agentctl.runtime.member import Member
 from agentctl.runtime.policy import RECHECK_SECONDS, Amount, Backpressure, Policy
 
 # Below this, what is left of a budget buys no answer from a back end that spends it by itself.
@@ -69,12 +71,20 @@ class StepGate:
     policies: Sequence[Policy]
     model: str
     deadline: Deadline
-    on_charge: Callable[[Amount], None]
+    on_charge: Callable[[Amount], None] = lambda amount: None
     """Told of each reservation before the request is sent, and of its correction afterwards."""
+    check: Callable[[], None] = lambda: None
+    """Raises if nothing more may be sent: the key was refused, or the quota is used up."""
+    payers: Sequence[Member] = ()
+    """Each request counts in their usage, and against their budgets."""
+
+    @cached_property
+    def _budgets(self) -> list[Policy]:
+        return list(dict.fromkeys([*self.policies, *(payer.policy for payer in self.payers)]))
 
     @property
     def has_budget(self) -> bool:
-        return any(policy.has_budget for policy in self.policies)
+        return any(policy.has_budget for policy in self._budgets)
 
     @property
     def attempts(self) -> int | None:
@@ -92,8 +102,9 @@ class StepGate:
             amount, amount.dollars if worst is None and amount.dollars else None, provider
         )
         provider.in_flight += 1
-        for policy in self.policies:
+        for policy in self._budgets:
             policy.reserved = policy.reserved.plus(amount)
+        for policy in self.policies:
             policy.last_start = asyncio.get_running_loop().time()
         is_charged = self.has_budget
         try:
@@ -102,7 +113,10 @@ class StepGate:
             yield ticket
         finally:
             provider.in_flight -= 1
-            for policy in self.policies:
+            used = ticket.used or Usage()
+            for payer in self.payers:
+                payer.spend(used.input_tokens, used.output_tokens, used.cost)
+            for policy in self._budgets:
                 policy.reserved = policy.reserved.minus(amount)
                 policy.spent = policy.spent.plus(ticket.charge)
             self.traffic.announce()
@@ -124,17 +138,18 @@ class StepGate:
 
     def _delay(self, amount: Amount, provider: Backpressure) -> float | None:
         """None to go now; 0 to wait for another request to end."""
-        for policy in self.policies:
+        self.check()
+        for policy in self._budgets:
             if not policy.could_afford(amount):
                 raise _over_budget(policy, amount)
         starts = (provider.next_start, *(policy.next_start for policy in self.policies))
         if (delay := max(starts) - asyncio.get_running_loop().time()) > 0:
             return min(delay, RECHECK_SECONDS)
-        fits = provider.has_room and all(policy.can_afford(amount) for policy in self.policies)
+        fits = provider.has_room and all(policy.can_afford(amount) for policy in self._budgets)
         return None if fits else 0
 
     def _all_that_is_left(self) -> Amount:
-        left = min(policy.budget.dollars - policy.spent.dollars for policy in self.policies)
+        left = min(policy.budget.dollars - policy.spent.dollars for policy in self._budgets)
         return Amount(max(left, _LEAST_DOLLARS)) if left < math.inf else Amount()
 
 
@@ -146,6 +161,7 @@ def _over_budget(policy: Policy, needed: Amount) -> BudgetExceeded:
         key, (limit, spent, worst) = "budget", (f"${a.dollars:.4f}" for a in amounts)
     whose = f"The budget of {policy.owner}" if policy.owner else "The budget"
     return BudgetExceeded(
-        f"{whose} is {limit}. {spent} of it is spent, and the next request may take up to {worst}.",
+        f"{whose} is {limit}. {spent} of it is spent, and the next request may take up to {worst}"
+        " (its input, estimated high, plus its cap on output).",
         f'agents."{policy.owner}".{key}' if policy.owner else f"--{key.replace('_', '-')}",
     )

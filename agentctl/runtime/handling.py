@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from agentctl.core.errors import Suspended
+from agentctl.core.errors import BudgetExceeded, Suspended
 from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.mailbox import Delivery
 from agentctl.runtime.member import Member
@@ -46,17 +46,16 @@ async def handle(delivery: Delivery, actor: Any) -> Any:
             result = await actor.on_message(delivery.message, delivery.context)
         else:
             result = await _under_policy(delivery, actor, member)
-    except (asyncio.CancelledError, Suspended):
-        _end(delivery, "agent_interrupted")
-        raise
     except BaseException as error:
-        _end(delivery, "agent_error", error=str(error) or type(error).__name__)
+        is_stopped = isinstance(error, asyncio.CancelledError | Suspended)
+        if is_stopped and not isinstance(error, BudgetExceeded):
+            _end(delivery, "agent_interrupted")
+        else:
+            _end(delivery, "agent_error", error=str(error) or type(error).__name__)
         raise
     if not isinstance(result, Done):
         _end(delivery, "agent_completed", result=result)
         return result
-    if usage := result.usage:
-        member.spend(usage.input_tokens, usage.output_tokens, usage.cost)
     if result.outcome.status == "failed":
         _end(delivery, "agent_error", error=result.outcome.error)
     else:

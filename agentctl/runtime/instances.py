@@ -68,7 +68,9 @@ class Instances:
             raise RuntimeError(f"{box.id} is being made or paged out; {_ASYNC_WAY}")
         if box.actor is None:
             self._make_at_once(box)
-        if self.pages:
+        if key is None and not hasattr(box.actor, "on_message"):
+            del self.boxes[box.id]  # No message can reach it, so it is the caller's alone.
+        elif self.pages:
             self.pages.pin(box)
         return box.actor
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
@@ -35,14 +35,15 @@ class Mailbox:
         self.kind = kind
         self.actor: Any = None
         self.holder: object | None = None
-        """The delivery being handled, or a mark while the instance is paged out."""
+        """The delivery being handled, or a mark while the instance is made or paged out."""
         self.queue: deque[Delivery] | None = None
 
 
 class Delivery:
     __slots__ = (
-        *("box", "children", "context", "interrupted", "is_queued", "loop", "message"),
-        *("parent", "reply", "task", "variables", "workflow"),
+        *("below", "box", "children", "context", "guests", "has_ended", "host", "interrupted"),
+        *("is_direct", "is_queued", "loop", "message", "parent", "reply", "task", "variables"),
+        "workflow",
     )
 
     def __init__(self, message: Any, context: MessageContext, box: Mailbox) -> None:
@@ -59,14 +60,20 @@ class Delivery:
         """Set while the handler runs."""
         self.parent: Delivery | None = None
         self.children: set[Delivery] | None = None
-        self.is_queued = False
-        self.interrupted = False
+        self.is_direct = False
+        """Its parent's own task awaits it, and not a task that the parent may have let go."""
+        self.below: Delivery | None = None
+        """For a send that came back along its chain: the instance's earlier holder."""
+        self.host: Delivery | None = None
+        self.guests: deque[Delivery] | None = None
+        """Such sends come in one at a time; these wait for their turn under this host."""
+        self.is_queued = self.has_ended = self.interrupted = False
 
     def attach(self) -> None:
         """Join the chain of the handler that sends this, if one does."""
         parent = current_delivery.get()
         if parent is not None and parent.task is not None and parent.loop is self.loop:
-            self.parent = parent
+            self.parent, self.is_direct = parent, parent.task is asyncio.current_task()
             if parent.children is None:
                 parent.children = set()
             parent.children.add(self)
@@ -76,6 +83,22 @@ class Delivery:
         if self.parent is not None and self.parent.children:
             self.parent.children.discard(self)
         self.parent = None
+
+    def end(self) -> None:
+        """Sends that outlive their handler begin chains of their own."""
+        self.task, self.has_ended = None, True
+        for child in list(self.children or ()):
+            child.detach()
+
+    def blockers(self) -> Iterator["Delivery"]:
+        """What has to end before this one can."""
+        if not self.is_queued:
+            yield from self.children or ()
+            return
+        holder = self.box.holder
+        while isinstance(holder, Delivery) and holder is not self.host:
+            yield holder
+            holder = holder.below
 
     def chain(self) -> list["Delivery"]:
         """The handlers that wait for this one, the nearest first."""
@@ -110,28 +133,3 @@ current_delivery: ContextVar[Delivery | None] = ContextVar("agentctl_delivery", 
 
 def interruption(agent: AgentId) -> AgentInterrupted:
     return AgentInterrupted(f"The call to {agent} was interrupted.")
-
-
-def cycle_through(delivery: Delivery) -> list[AgentId] | None:
-    """The instances that would wait for each other for ever, if `delivery` joined its queue."""
-    chain = delivery.chain()
-    waiting = set(chain)
-    came_from: dict[Delivery, Delivery | None] = {delivery: None}
-    stack = [delivery] if chain else []
-    while stack:
-        step = stack.pop()
-        if step in waiting:
-            path = list(reversed(chain[: chain.index(step) + 1]))
-            trail: list[Delivery] = []
-            link: Delivery | None = step
-            while link is not None:
-                trail.append(link)
-                link = came_from[link]
-            ids = [each.box.id for each in (*path, *reversed(trail))]
-            return [agent for n, agent in enumerate(ids) if n == 0 or agent != ids[n - 1]]
-        blockers = [step.box.holder] if step is delivery or step.is_queued else step.children or ()
-        for blocker in blockers:
-            if isinstance(blocker, Delivery) and blocker not in came_from:
-                came_from[blocker] = step
-                stack.append(blocker)
-    return None

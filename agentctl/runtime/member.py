@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from types import EllipsisType
 from typing import Any, Literal, NamedTuple
 
 from agentctl.runtime.policy import Policy
@@ -73,11 +74,16 @@ class Member:
         _positive("attempts", attempts)
         self.policy.attempts = attempts
 
-    def set_budget(self, usd: float | None = None, tokens: int | None = None) -> None:
-        """For all its calls, those made so far included."""
-        for name, value in (("usd", usd), ("tokens", tokens)):
-            _positive(name, value or None)
-        self.policy.set_budget(usd, tokens)
+    def set_budget(
+        self, usd: float | EllipsisType | None = ..., tokens: int | EllipsisType | None = ...
+    ) -> None:
+        """For all its calls, those made so far included. One that is left out stays as it is."""
+        limits = list(self.policy.budget)
+        for index, (name, value) in enumerate((("usd", usd), ("tokens", tokens))):
+            if value is not ...:
+                _positive(name, value or None)
+                limits[index] = math.inf if value is None else value
+        self.policy.set_budget(*limits)
 
     # The rest is for the runtime, which calls it from one thread only.
 

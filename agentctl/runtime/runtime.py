@@ -13,6 +13,7 @@ from typing import Any
 
 from agentctl.core.errors import Deadlock, MailboxFull, RuntimeStopped
 from agentctl.runtime.context import CancellationToken, MessageContext
+from agentctl.runtime.deadlocks import admit, break_cycles
 from agentctl.runtime.handling import handle
 from agentctl.runtime.ids import AgentId, AgentType, TopicId, checked_type
 from agentctl.runtime.instances import Instances
@@ -21,7 +22,6 @@ from agentctl.runtime.mailbox import (
     Kind,
     Mailbox,
     current_delivery,
-    cycle_through,
     interruption,
 )
 from agentctl.runtime.member import Member
@@ -29,6 +29,7 @@ from agentctl.runtime.workflow import logger, opened_workflow
 
 MAILBOX_SIZE = 10_000
 
+_SHUTDOWN_SECONDS = 0.1
 _PROCESS = os.urandom(6).hex()
 _numbers = itertools.count(1)
 
@@ -126,6 +127,7 @@ class Runtime:
         delivery.reply = delivery.loop.create_future()
         delivery.attach()
         try:
+            self._track(delivery)
             self._enqueue(delivery)
             await delivery.reply
         finally:
@@ -199,35 +201,37 @@ class Runtime:
     def _expect(self, delivery: Delivery) -> "asyncio.Future[Any]":
         reply = delivery.reply = delivery.loop.create_future()
         delivery.attach()
-        try:
-            self._submit(delivery)
-        except Deadlock:
-            delivery.detach()
-            raise
-        self._track(delivery)
+        self._submit(delivery)
         return reply
 
     def _submit(self, delivery: Delivery) -> None:
         box, in_chain = delivery.box, delivery.parent is not None
+        self._track(delivery)
         if box.holder is None and box.queue is None and (self._running or in_chain):
-            box.holder = delivery
             self._launch(delivery)
-        elif in_chain and box.holder in delivery.chain():
-            if box.actor is None:
-                raise Deadlock(f"The factory of {box.id} sends a message to what it is making.")
-            self._launch(delivery)
+        elif host := next((link for link in delivery.chain() if link.box is box), None):
+            self._come_back(delivery, host)
         else:
             self._enqueue(delivery)
             if box.holder is None and in_chain:
                 self._release(box)
 
+    def _come_back(self, delivery: Delivery, host: Delivery) -> None:
+        """Let a send into an instance whose handler, the host, waits for it."""
+        box = delivery.box
+        if box.actor is None:
+            delivery.fail(Deadlock(f"The factory of {box.id} sends to what it is making."))
+            self._untrack(delivery)
+        elif box.holder is host:
+            self._launch(delivery, below=host)
+        else:
+            delivery.host, delivery.is_queued = host, True
+            host.guests = host.guests or deque()
+            host.guests.append(delivery)
+            break_cycles(delivery)
+
     def _enqueue(self, delivery: Delivery) -> None:
         box = delivery.box
-        if cycle := cycle_through(delivery):
-            raise Deadlock(
-                f"These agents would wait for each other for ever: {' -> '.join(map(str, cycle))}.",
-                "Publish one of the messages, so that its sender does not wait.",
-            )
         if box.queue is None:
             box.queue = deque()
             self._backlog[box] = None
@@ -235,11 +239,12 @@ class Runtime:
                 self._instances.pages.note_busy(box)
         delivery.is_queued = True
         box.queue.append(delivery)
+        break_cycles(delivery)
 
-    def _launch(self, delivery: Delivery) -> None:
+    def _launch(self, delivery: Delivery, below: Delivery | None = None) -> None:
+        delivery.box.holder, delivery.below, delivery.host = delivery, below, None
         if self._instances.pages:
             self._instances.pages.note_busy(delivery.box)
-        self._track(delivery)
         self._active[delivery] = delivery.loop.create_task(
             self._run(delivery), context=delivery.variables
         )
@@ -251,10 +256,14 @@ class Runtime:
         opened_workflow.set(delivery.workflow)
         try:
             await self._answer(delivery)
-            delivery.task = None
+            task = delivery.task
+            delivery.end()
             self._untrack(delivery)
-            if box.holder is delivery:
-                self._release(box)
+            if task and task.cancelling() and not delivery.interrupted:
+                # Someone else cancelled it: most likely the loop, which is shutting down.
+                delivery.loop.call_later(_SHUTDOWN_SECONDS, self._hand_on, box)
+            else:
+                self._hand_on(box)
             if (pages := self._instances.pages) and pages.is_over:
                 await self._instances.page_out(self._release)
         finally:
@@ -288,6 +297,24 @@ class Runtime:
     def _unheard(self, agent: AgentId, error: BaseException) -> None:
         logger.error("%s failed on a message whose sender does not wait", agent, exc_info=error)
 
+    def _hand_on(self, box: Mailbox) -> None:
+        """To a send that came back, else to the handler below, else to the queue."""
+        holder = box.holder
+        while isinstance(holder, Delivery):
+            box.holder = holder
+            while holder.guests:
+                guest = holder.guests.popleft()
+                guest.is_queued = False
+                if not guest.interrupted:
+                    self._launch(guest, below=holder)
+                    return
+                self._untrack(guest)
+            if not holder.has_ended:
+                return
+            holder = holder.below
+            if holder is None:
+                self._release(box)
+
     def _release(self, box: Mailbox) -> None:
         """Hand the instance to its next message, if the runtime may deliver one."""
         box.holder = None
@@ -295,11 +322,10 @@ class Runtime:
             delivery = box.queue.popleft()
             delivery.is_queued = False
             if len(box.queue) >= self._mailbox_size:
-                _admit(box.queue[self._mailbox_size - 1])
+                admit(box.queue[self._mailbox_size - 1])
             if delivery.interrupted:
                 self._untrack(delivery)
             else:
-                box.holder = delivery
                 self._launch(delivery)
         if box.queue is not None and not box.queue:
             box.queue = None
@@ -329,10 +355,3 @@ def new_context(
 ) -> MessageContext:
     message_id = message_id or f"{_PROCESS}-{next(_numbers)}"
     return MessageContext(sender, topic, topic is None, token or CancellationToken(), message_id)
-
-
-def _admit(delivery: Delivery) -> None:
-    """A publisher's message has moved up into the mailbox proper."""
-    if not delivery.context.is_rpc and delivery.reply and not delivery.reply.done():
-        delivery.reply.set_result(None)
-        delivery.detach()

@@ -140,6 +140,41 @@ class TestPolicies:
         with pytest.raises(BudgetExceeded):
             Agent().call("hi")
 
+    def test_that_budget_is_not_multiplied_by_threads(self, model, cli):
+        cli.write("agentctl.toml", "token_budget = 5000\n")
+        model.respond, agent = lambda seen: Reply("ok", output_tokens=1000), Agent()
+        with ThreadPoolExecutor(8) as pool:
+            for _ in range(16):
+                pool.submit(agent.call, "hi", max_tokens=1000)
+        assert 0 < agent.usage.tokens <= 5000
+
+    def test_setting_one_budget_keeps_the_other(self, model):
+        agent = Agent("openai:gpt-4o")
+        agent.set_budget(usd=0.000001)
+        agent.set_budget(tokens=10**6)
+        with pytest.raises(BudgetExceeded):
+            agent.call("hi")
+        agent.set_budget(usd=None)
+        assert agent.call("hi")
+
+    async def test_a_bad_key_stops_the_calls_that_wait_but_not_later_ones(self, model):
+        model.respond, agent = lambda seen: Reply(status=401), Agent()
+        agent.set_rate_limit(max_calls_per_minute=1)
+        ends = await asyncio.gather(*(agent.acall("hi") for _ in range(5)), return_exceptions=True)
+        assert ([type(end) for end in ends], len(model.requests)) == ([CallFailed] * 5, 1)
+        model.respond = lambda seen: "ok"
+        assert await Agent().acall("hi") == "ok"
+
+    def test_the_turns_before_a_timeout_are_counted(self, model, cli):
+        release, glob = threading.Event(), Reply(tool_calls=[("Glob", {"pattern": "*"})])
+        model.respond = lambda seen: str(release.wait()) if seen.tool_results else glob
+        agent = Agent.from_catalog("Explore")
+        agent.set_timeout(3)
+        with pytest.raises(TimeoutError):
+            agent.call("look")
+        release.set()
+        assert (agent.usage.tokens, cli.json("stats")[0]["inputTokens"]) == (15, 10)
+
     def test_a_limit_that_makes_no_sense_is_refused(self):
         with pytest.raises(ValueError, match="above 0"):
             Agent().set_timeout(-1)

@@ -13,6 +13,7 @@ from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.gate import StepGate, Traffic
 from agentctl.runtime.policy import Policy
 from tests.runs.scripts import calling
+from tests.runs.test_resume import NO_QUOTA
 from tests.support.cli import wait_until
 from tests.support.model_server import Reply
 
@@ -155,6 +156,12 @@ def test_six_lanes_pass_a_provider_that_takes_two_at_once(cli, server):
     steps = cli.json("run", "-e", lanes(6))["steps"]
     assert [step["status"] for step in steps] == ["passed"] * 6
     assert 1 <= crowd.turned_away <= 8
+
+
+def test_an_exhausted_quota_also_stops_the_steps_that_wait_for_the_rate(cli, server):
+    server.respond = lambda seen: NO_QUOTA
+    assert "quota" in cli("run", "-e", lanes(20), "--rate", 1, code=1).err
+    assert len(server.requests) == 1
 
 
 def test_the_rate_holds_back_the_next_request_without_using_its_timeout(cli, server):

@@ -21,7 +21,9 @@ def ask_permission(request: Permission, hide: Callable[[str], str]) -> Reply | N
         output.say(f"  {line}", _DIFF_STYLES.get(line[:1], "") if is_diff else "")
     if leave.caution:
         output.warn(leave.caution)
-    output.say(f"Always grants {shown(leave.rule)} for the rest of this run.", "dim")
+    is_literal = leave.tool == "Bash" and not leave.rule.endswith(" *)")
+    rule = "this very command" if is_literal else shown(leave.rule)
+    output.say(f"Always grants {rule} for the rest of this run.", "dim")
     way = terminal.choose("[O]nce, [A]lways, [N]o, [Q]uit:", (ONCE, ALWAYS, "no", "quit", "yes"))
     if way == "quit":
         return None

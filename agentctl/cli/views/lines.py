@@ -6,6 +6,7 @@ from agentctl.cli import output
 from agentctl.cli.views.figures import duration, spending
 from agentctl.core import events
 from agentctl.core.events import Event
+from agentctl.core.text import tool_summary
 
 
 def show_notice(notice: events.Notice) -> None:
@@ -27,8 +28,9 @@ def finish_text(event: events.StepFinished) -> str:
 
 
 def tool_text(event: events.ToolCalled) -> str:
-    arguments = " ".join(str(value) for value in event.arguments.values())
-    return output.one_line(f"{event.tool} {arguments}", 100) + ("" if event.ok else " (failed)")
+    return output.one_line(tool_summary(event.tool, event.arguments), 100) + (
+        "" if event.ok else " (failed)"
+    )
 
 
 def answer_text(event: events.Answered) -> str:

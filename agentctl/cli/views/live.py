@@ -146,6 +146,8 @@ def _update(state: _State, event: Event) -> None:
             state.running[event.key], state.status = event.time, ""
         case events.StepText():
             state.latest = event.text.rstrip().rpartition("\n")[2][-60:] or state.latest
+        case events.ToolIntended():
+            state.latest = event.label
         case events.ToolCalled():
             state.latest = tool_text(event)
         case events.StepFinished():

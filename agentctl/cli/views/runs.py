@@ -107,6 +107,8 @@ def show_log(run: RunRecord, history: Iterable[Event], *, as_it_happens: bool = 
             if as_it_happens or isinstance(event, events.StepFinished):
                 output.result("\n".join(open_steps.pop(event.key)))
             continue
+        if isinstance(event, events.ToolIntended) and event.key in open_steps:
+            open_steps[event.key].append(f"  started {output.one_line(event.label, 100)}")
         if isinstance(event, events.RunStarted | events.RunEnded):
             _show_unfinished(open_steps)
         if text := _describe(event):
