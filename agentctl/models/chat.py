@@ -5,7 +5,9 @@ to a tool that is not on offer, and every request passes one place that retries 
 """
 
 import itertools
+from collections.abc import Callable
 from contextlib import aclosing
+from functools import cache
 
 from pydantic_ai import messages as chat
 
@@ -31,11 +33,20 @@ BUDGETED_MAX_TOKENS = 8192
 
 
 class ChatModel:
-    def __init__(self, connection: Connection, tariff: Tariff | None) -> None:
+    def __init__(
+        self, connection: Connection, tariff: Tariff | None, warn: Callable[[str], None]
+    ) -> None:
         self._connection = connection
         self._tariff = tariff
+        self._warn_once = cache(warn)
 
     async def answer(self, request: Request) -> Answer:
+        if request.toolbox.definitions and not self._connection.sees_tools:
+            self._warn_once(
+                f"The chat template of {self._connection.ref} has no place for tools, so agents "
+                "cannot use theirs and may invent what they would have found. Hand them their "
+                "input through Bash steps, or choose a model that calls tools."
+            )
         conversation = _Conversation(self._connection, self._tariff, request)
         try:
             return Answer(await conversation.run(), conversation.meter.total)

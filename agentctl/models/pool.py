@@ -1,7 +1,8 @@
 """The models of a run, each opened when a step first needs it."""
 
 import asyncio
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from importlib import import_module
 
@@ -10,6 +11,8 @@ from agentctl.core.settings import Settings
 from agentctl.models.embedded.weights import Progress, fetch_weights
 from agentctl.models.prices import find_tariff
 from agentctl.models.refs import is_claude_code, is_embedded
+
+_LOGGER = logging.getLogger("agentctl")
 
 # Each of these modules has `connect`, and imports one provider's library.
 _BACKENDS = {
@@ -28,7 +31,13 @@ def fetch_model(ref: str, progress: Progress) -> None:
 
 
 class ModelPool:
-    def __init__(self, settings: Settings, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        env: Mapping[str, str],
+        warn: Callable[[str], None] = _LOGGER.warning,
+    ) -> None:
+        self._warn = warn
         self._settings = settings
         self._env = env
         self._models: dict[str, asyncio.Task[Model]] = {}
@@ -64,4 +73,4 @@ class ModelPool:
         from agentctl.models.chat import ChatModel
 
         connection = await self._resources.enter_async_context(backend.connect(ref, self._env))
-        return ChatModel(connection, find_tariff(ref, self._settings, self._env))
+        return ChatModel(connection, find_tariff(ref, self._settings, self._env), self._warn)

@@ -59,7 +59,7 @@ class Execution:
             project.env,
             self._rules,
             project.settings.mcp_servers,
-            lambda text: self._stream.publish(Notice(text, warning=True)),
+            self._warn,
         )
 
     def to_its_end(self) -> Ending:
@@ -83,7 +83,7 @@ class Execution:
     async def _interpret(self) -> Ending:
         run, project = self.run, self.run.project
         limits = RunLimits(run.options.limits, project)
-        models = ModelPool(project.settings, project.model_env)
+        models = ModelPool(project.settings, project.model_env, self._warn)
         root, rules = project.workspace.root, self._granted.copy
         around = Surroundings(root, self._dirs, project.env, models, self._workbench, rules)
         crew = Crew(around, limits, self._past.progress.spent())
@@ -141,6 +141,9 @@ class Execution:
             desk=desk,
         )
         return LocalHost(courier, desk, self._stream, self._past, self._reusable())
+
+    def _warn(self, text: str) -> None:
+        self._stream.publish(Notice(text, warning=True))
 
     def _grant(self, rule: str) -> None:
         self._rules.add(rule)

@@ -153,7 +153,7 @@ def real_weights(monkeypatch):
 
 
 @pytest.mark.real_model
-def test_the_real_model(real_weights, capfd):
+def test_the_real_model(real_weights, capfd, caplog):
     async def main():
         async with aclosing(ModelPool(Settings(), os.environ)) as pool:
             model = await pool.get(TEST_MODEL)
@@ -166,6 +166,7 @@ def test_the_real_model(real_weights, capfd):
             return answers
 
     france, japan = asyncio.run(main())
+    assert caplog.text.count("has no place for tools") == 1
     assert "Paris" in france.text
     assert "Tokyo" in japan.text
     assert france.usage.output_tokens > 0

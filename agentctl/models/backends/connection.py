@@ -20,6 +20,8 @@ class Connection:
     url: str
     key: str | None = field(repr=False)
     key_variable: str | None = None
+    sees_tools: bool = True
+    """False where the server is known to drop them without a word."""
     settings: ModelSettings = field(default_factory=ModelSettings)
     tool_loop_settings: ModelSettings = field(default_factory=ModelSettings)
     """Added when tools are on offer, so that more requests are likely to follow."""

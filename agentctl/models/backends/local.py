@@ -31,10 +31,15 @@ async def connect(ref: str, env: Mapping[str, str]) -> AsyncIterator[Connection]
     # No limit on silence: a request may wait its turn behind many others.
     async with running_server(ref, env) as server, http_client(server.url, None) as http:
         provider = OpenAIProvider(openai_client=openai_client(server.url, server.key, http))
+        facts = await http.get(
+            f"{server.url.removesuffix('/v1')}/props",
+            headers={"Authorization": f"Bearer {server.key}"},
+        )
         yield Connection(
             ref=ref,
             model=OpenAIChatModel("local", provider=provider, profile=COMPATIBLE_SERVER),
             url=server.url,
             key=server.key,
+            sees_tools=facts.json()["chat_template_caps"]["supports_tools"],
             settings=DEMO_SETTINGS if demo_name(ref) else SETTINGS,
         )
