@@ -1,0 +1,55 @@
+"""The comment line by which an exported file is known to be ours, and to be unedited."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+_MARK = re.compile(r"^# agentctl-export: (.+) ([0-9a-f]{16})\r?$\n?", re.MULTILINE)
+_OPENING_FENCE = re.compile(r"\ufeff?---[ \t]*\r?\n")
+_CLOSING_FENCE = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class ExportMark:
+    """Which agent a file was exported from, and the digest of what was written."""
+
+    agent_id: str
+    digest: str
+
+
+def read_mark(text: str) -> ExportMark | None:
+    """The mark of an exported file, or None when `text` is no export."""
+    found = _find(text)
+    return ExportMark(found[1], found[2]) if found else None
+
+
+def with_mark(text: str, agent_id: str) -> str:
+    """`text` with its mark: the first line of the frontmatter, or of a file that has none."""
+    fence = _OPENING_FENCE.match(text)
+    at = fence.end() if fence else 0
+    return f"{text[:at]}# agentctl-export: {agent_id} {digest_of(text)}\n{text[at:]}"
+
+
+def without_mark(text: str) -> str:
+    found = _find(text)
+    return text[: found.start()] + text[found.end() :] if found else text
+
+
+def is_unedited(text: str) -> bool:
+    """Whether `text` is an export that still reads as it was written."""
+    mark = read_mark(text)
+    return mark is not None and mark.digest == digest_of(without_mark(text))
+
+
+def digest_of(text: str) -> str:
+    # Git may check a file out with other line ends, which is not an edit.
+    return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()[:16]
+
+
+def _find(text: str) -> re.Match[str] | None:
+    """Only the header counts: a prompt may well quote a mark."""
+    opening = _OPENING_FENCE.match(text)
+    if opening is None:
+        return _MARK.match(text)
+    closing = _CLOSING_FENCE.search(text, opening.end())
+    return _MARK.search(text, opening.end(), closing.start()) if closing else None
