@@ -2,19 +2,25 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
+from agentctl.catalog.claude_folders import ClaudeFolders
 from agentctl.catalog.names import DESIGNERS, RESERVED_WORDS, builtin_named, is_usable, usable_name
+from agentctl.catalog.plugins import Plugin, Plugins
 from agentctl.catalog.registry import BrokenRegistry, Registry
-from agentctl.catalog.source import Source
+from agentctl.catalog.source import Source, parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.core.settings import Settings
 from agentctl.core.text import did_you_mean, nearest
+
+if TYPE_CHECKING:
+    from agentctl.catalog.agent_file import AgentFile
 
 PACKAGED_DIR = Path(__file__).resolve().parent / "packaged"
 
@@ -27,19 +33,76 @@ class Resolution:
     """Agents of the same name that come later in the order."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class CatalogFile:
+    """A file that holds an agent (`agent`), or was meant to (`reason` and `hint`)."""
+
+    path: Path
+    kind: Kind
+    source: str
+    id: str | None
+    """Of a skipped file, what it would have been called. None for a folder that cannot be read."""
+    agent: "AgentFile | None" = None
+    reason: str | None = None
+    hint: str | None = None
+    export_of: str | None = None
+    """The id in the mark of a file that `export` wrote."""
+    hidden: bool = False
+    """It is an export whose original is there, so it is neither listed nor resolved."""
+
+
 class Catalog:
     """Reads each folder when it is first needed, and once. Make a new one after a write."""
 
-    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, env: Mapping[str, str] = os.environ
+    ) -> None:
         self._workspace = workspace
-        self._packaged = Source("builtin", PACKAGED_DIR, "the package", _packaged_id)
+        self._settings = settings
+        self._env = env
+        self._packaged = Source("builtin", PACKAGED_DIR, "the package", _packaged_id, "package")
         self._permanent = Source("permanent", workspace.agents_dir.absolute(), "agents/", _own_id)
         self._temp = Source("temp", workspace.temp_dir.absolute(), "temp-agents/", _own_id)
-        self._plugins = {
-            name: _plugin_source(name, workspace.root.absolute() / folder)
-            for name, folder in settings.plugins.items()
-        }
-        self._sources = (self._packaged, self._permanent, self._temp, *self._plugins.values())
+        self._visible: dict[Source, dict[str, list[AgentSpec]]] = {}
+
+    @cached_property
+    def claude_folders(self) -> ClaudeFolders:
+        return ClaudeFolders.find(self._workspace, self._env)
+
+    @cached_property
+    def _claude(self) -> list[Source]:
+        """The project's folders, the nearest first, and then the user's."""
+        folders = self.claude_folders
+        taken = {os.path.realpath(source.folder) for source in (self._permanent, self._temp)}
+        sources = []
+        for parent in (*folders.projects, folders.user):
+            folder, is_users = parent / "agents", parent is folders.user
+            # People link one of these folders to another, to share its agents.
+            if os.path.lexists(folder) and os.path.realpath(folder) not in taken:
+                taken.add(os.path.realpath(folder))
+                label = f"{self._workspace.display(folder)}/"
+                name = "user" if is_users else "project"
+                sources.append(Source("claude", folder, label, _own_id, name, None, is_users))
+        return sources
+
+    @cached_property
+    def _found_plugins(self) -> Plugins:
+        root = self._workspace.root.absolute()
+        named = {name: root / folder for name, folder in self._settings.plugins.items()}
+        return Plugins(named, self.claude_folders)
+
+    @cached_property
+    def _plugins(self) -> dict[str, list[Source]]:
+        """By name, which the settings and several marketplaces may each have given a plugin."""
+        sources: dict[str, list[Source]] = {}
+        for plugin in self._found_plugins.in_use:
+            sources.setdefault(plugin.name, []).append(_plugin_source(plugin))
+        return sources
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        plugins = (source for sources in self._plugins.values() for source in sources)
+        return [self._packaged, self._permanent, self._temp, *self._claude, *plugins]
 
     @cached_property
     def registry(self) -> Registry:
@@ -57,7 +120,7 @@ class Catalog:
         return [
             agent
             for source in self._sources
-            for agents in source.contents.agents.values()
+            for agents in self._agents_in(source).values()
             for agent in agents
         ]
 
@@ -67,10 +130,66 @@ class Catalog:
             agent
             for source in self._sources
             if source.kind == kind
-            for agents in source.contents.agents.values()
+            for agents in self._agents_in(source).values()
             for agent in agents
             if agent.name == name
         ]
+
+    def shadowed(self) -> dict[str | None, AgentSpec]:
+        """By path, each agent whose plain name means another one, to that other one."""
+        winners: dict[str, AgentSpec] = {}
+        found = {}
+        own = [self._permanent, self._temp, self._packaged]
+        for source in dict.fromkeys([*own, *self._sources]):
+            for agent_id, agents in self._agents_in(source).items():
+                winner = winners.setdefault(agent_id, agents[0])
+                if source.kind != "plugin" and (builtin := builtin_named(agents[0].name)):
+                    winner = self._packaged.contents.agents[builtin][0]
+                if winner is not agents[0]:
+                    found.update({agent.path: winner for agent in agents})
+        return found
+
+    def files(self) -> list[CatalogFile]:
+        """Every agent file but the package's, by source in their order, each parsed afresh."""
+        return [file for source in self._sources[1:] for file in self._files_in(source)]
+
+    def _files_in(self, source: Source) -> Iterator[CatalogFile]:
+        file = partial(CatalogFile, kind=source.kind, source=source.name)
+        for agent_id, agents in source.contents.agents.items():
+            for agent in agents:
+                path = Path(agent.path or "")
+                try:
+                    yield file(
+                        path=path,
+                        id=agent_id,
+                        agent=parse_file(path),
+                        export_of=source.contents.exports.get(agent.path),
+                        hidden=self._is_hidden(source, agent),
+                    )
+                except InvalidInput as error:  # It has changed since the folder was read.
+                    yield file(path=path, id=agent_id, reason=error.message, hint=error.hint)
+        for each in source.contents.skipped:
+            meant = each.ids[-1] if each.ids else None
+            yield file(path=each.path, id=meant, reason=each.reason, hint=each.hint)
+
+    def _agents_in(self, source: Source) -> dict[str, list[AgentSpec]]:
+        if not source.contents.exports:
+            return source.contents.agents
+        if source not in self._visible:
+            self._visible[source] = {
+                agent_id: kept
+                for agent_id, agents in source.contents.agents.items()
+                if (kept := [agent for agent in agents if not self._is_hidden(source, agent)])
+            }
+        return self._visible[source]
+
+    def _is_hidden(self, source: Source, agent: AgentSpec) -> bool:
+        original = source.contents.exports.get(agent.path)
+        return original is not None and any(
+            each.path not in other.contents.exports
+            for other in self._sources
+            for each in other.contents.agents.get(original, ())
+        )
 
     def problems(self) -> list[str]:
         """Warnings about what could not be read or does not add up, each naming its files."""
@@ -79,15 +198,14 @@ class Catalog:
             for skipped in source.contents.skipped:
                 path = self._workspace.display(skipped.path)
                 found.append(f"Skipped {path}: {skipped.reason} {skipped.hint or ''}".rstrip())
-            for agents in source.contents.agents.values():
+            for agents in self._agents_in(source).values():
                 if len(agents) > 1:
                     found.append(self._duplicate(agents).message)
-        found += [
-            f"The folder of the plugin {name!r} is not there: {self._folder(source)}."
-            for name, source in self._plugins.items()
-            if not os.path.lexists(source.folder)
-        ]
-        return [*found, *self._registry_problems()]
+        return [*found, *self.plugin_problems(), *self._registry_problems()]
+
+    def plugin_problems(self) -> list[str]:
+        """What is wrong with the lists, manifests and folders of plugins."""
+        return self._found_plugins.problems
 
     def resolve(self, written: str) -> Resolution:
         """The agent for `name`, `$name`, `plugin:name` or `orchestration:name`."""
@@ -95,13 +213,13 @@ class Catalog:
         name = written.removeprefix("$").removeprefix(NAMESPACE)
         order = self._search_order(written, name)
         for position, (source, wanted) in enumerate(order):
-            if agents := source.contents.agents.get(wanted):
+            if agents := self._agents_in(source).get(wanted):
                 if len(agents) > 1:
                     raise self._duplicate(agents)
                 shadowed = tuple(
                     agent
                     for later, later_id in order[position + 1 :]
-                    for agent in later.contents.agents.get(later_id, ())
+                    for agent in self._agents_in(later).get(later_id, ())
                 )
                 passed = [earlier for earlier, _ in order[:position]]
                 return Resolution(agents[0], self._reason(agents[0], source, passed), shadowed)
@@ -116,14 +234,17 @@ class Catalog:
     def _search_order(self, written: str, name: str) -> list[tuple[Source, str]]:
         """Where a name is sought, first to last, and by which id."""
         if ":" in name:
-            plugin = self._plugins.get(written.partition(":")[0])
-            return [(plugin, name)] if plugin else []
-        own = (self._temp, self._permanent) if written[:1] == "$" else (self._permanent, self._temp)
-        order = [(source, NAMESPACE + name) for source in own]
+            return [(each, name) for each in self._plugins.get(written.partition(":")[0], ())]
+        is_temp = written[:1] == "$"
+        sources = [self._temp, self._permanent] if is_temp else [self._permanent, self._temp]
+        if name in DESIGNERS:
+            sources.append(self._packaged)
+        if not is_temp:
+            # A plugin may be called as our own namespace is.
+            sources += [*self._claude, *self._plugins.get(NAMESPACE.removesuffix(":"), ())]
+        order = [(source, NAMESPACE + name) for source in sources]
         if builtin := builtin_named(written):
             order.insert(0, (self._packaged, builtin))
-        elif name in DESIGNERS:
-            order.append((self._packaged, NAMESPACE + name))
         return order
 
     def _reason(self, agent: AgentSpec, source: Source, passed: list[Source]) -> str:
@@ -148,7 +269,10 @@ class Catalog:
         if ":" in name and not sought:
             plugin = written.partition(":")[0]
             where = f"no plugin is called {plugin!r}"
-            setup = f'Name its folder in agentctl.toml: [plugins] {plugin} = "DIR".'
+            setup = (
+                "Install and enable it in Claude Code, or name its folder in agentctl.toml: "
+                f'[plugins] {plugin} = "DIR".'
+            )
             hint = hint or did_you_mean(plugin, self._plugins) or setup
         elif ":" in name:
             missing = "" if os.path.lexists(sought[0].folder) else ", which is not there"
@@ -207,15 +331,15 @@ def _packaged_id(_file: Path, name: str) -> str:
     return NAMESPACE + name if name in DESIGNERS else name
 
 
-def _plugin_source(plugin: str, root: Path) -> Source:
-    # A plugin's root also holds commands and skills, which are markdown but not agents.
-    is_root = any(os.path.lexists(root / mark) for mark in ("agents", ".claude-plugin"))
-    folder = root / "agents" if is_root else root
-
+def _plugin_source(plugin: Plugin) -> Source:
     def id_for(file: Path, name: str) -> str:
-        return ":".join([plugin, *map(usable_name, file.parent.relative_to(folder).parts), name])
+        place = next(each for each in plugin.places if file.is_relative_to(each))
+        subfolders = file.relative_to(place).parts[:-1]
+        return ":".join([plugin.name, *map(usable_name, subfolders), name])
 
-    return Source("plugin", folder, f"the plugin {plugin!r}", id_for)
+    folder = plugin.places[0] if len(plugin.places) == 1 else plugin.root
+    label = f"the plugin {plugin.name!r}"
+    return Source("plugin", folder, label, id_for, plugin.source, plugin.places)
 
 
 def _as_written(agent: AgentSpec) -> str:

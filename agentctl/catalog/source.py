@@ -1,4 +1,4 @@
-"""A folder tree of agent files: the package's, a workspace's or a plugin's."""
+"""A folder tree of agent files: the package's, a workspace's, Claude Code's or a plugin's."""
 
 import os
 import re
@@ -6,13 +6,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agentctl.catalog.agent_file import parse_agent, read_agent_text
-from agentctl.catalog.document import NoFrontmatter
-from agentctl.catalog.files import UnreadableFile
+import msgspec
+
+from agentctl.catalog.files import UnreadableFile, read_text
 from agentctl.catalog.names import usable_name
+from agentctl.catalog.reading_cache import Reading, ReadingCache
 from agentctl.core.agent import AgentSpec, Kind
 from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import AGENT_FILE_BYTES
+
+if TYPE_CHECKING:
+    from agentctl.catalog.agent_file import AgentFile
 
 _SUFFIX = re.compile(r"(?:\.agent)?\.md$", re.IGNORECASE)
 _TRANSLATED_README = re.compile(r"README[._-]")
@@ -35,9 +41,11 @@ class Contents:
     agents: dict[str, list[AgentSpec]] = field(default_factory=dict)
     """By id. More than one is a duplicate."""
     skipped: list[Skipped] = field(default_factory=list)
+    exports: dict[str | None, str] = field(default_factory=dict)
+    """The path of each file that `export` wrote, to the id of its original."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     kind: Kind
     folder: Path
@@ -45,67 +53,130 @@ class Source:
     """How messages name it."""
     id_for: Callable[[Path, str], str]
     """An agent's id, from its file and its name."""
+    name: str = "workspace"
+    """Its agents' `source`."""
+    places: tuple[Path, ...] | None = None
+    """The folders and files to read, if not all of `folder`."""
+    follows_links: bool = False
+    """Also those that lead outside, which is safe only in a folder that came with no clone."""
 
     @cached_property
     def contents(self) -> Contents:
-        contents = Contents()
-        for found in self._walk(self.folder) if os.path.lexists(self.folder) else ():
-            if isinstance(found, Skipped):
-                contents.skipped.append(found)
-            else:
-                contents.agents.setdefault(found.id, []).append(found)
-        return contents
+        places = (self.folder,) if self.places is None else self.places
+        there = list(filter(os.path.lexists, places))
+        return _Scan(self, there).contents if there else Contents()
 
-    def _walk(self, folder: Path) -> Iterator[AgentSpec | Skipped]:
+
+def parse_file(path: Path) -> "AgentFile":
+    """All that a file says, past the cache. Raises `InvalidInput`."""
+    from agentctl.catalog.agent_file import parse_agent, read_agent_text
+
+    return parse_agent(read_agent_text(path), default_name=_SUFFIX.sub("", path.name))
+
+
+class _Scan:
+    """Paths are strings here: with a warm cache, making `Path`s would be most of the work."""
+
+    def __init__(self, source: Source, places: list[Path]) -> None:
+        self._source = source
+        self._cache = ReadingCache(repr((source.kind, source.name, source.label, places)))
+        self._trees = [os.path.realpath(place) for place in places]
+        self.contents = Contents()
+        for place in map(str, places):
+            for path in [place] if _SUFFIX.search(place) else self._walk(place):
+                self._add(path)
+        self._cache.save()
+
+    def _walk(self, folder: str) -> Iterator[str]:
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
-            yield Skipped(folder, f"The folder cannot be read: {error.strerror}.", None)
+            reason = f"The folder cannot be read: {error.strerror}."
+            self.contents.skipped.append(Skipped(Path(folder), reason, None))
             return
         for entry in entries:
             # Hidden names are editors' locks, scratch files and the like.
             if entry.name.startswith(".") or entry.name.casefold() == "readme.md":
                 continue
-            path = folder / entry.name
             if entry.is_dir(follow_symlinks=False):
-                yield from self._walk(path)
+                yield from self._walk(entry.path)
             elif entry.is_symlink():
-                yield from self._follow(path)
-            elif _SUFFIX.search(entry.name) and entry.is_file():
-                yield from self._read(path)
+                yield from self._follow(entry.path)
+            elif entry.name[-3:].lower() == ".md" and entry.is_file():
+                yield entry.path
 
-    def _follow(self, link: Path) -> Iterator[AgentSpec | Skipped]:
-        target = Path(os.path.realpath(link))
-        is_markdown = bool(_SUFFIX.search(link.name))
-        if target.is_relative_to(os.path.realpath(self.folder)):
-            # A linked folder is read where it really is, which also rules out loops.
-            if is_markdown:
-                yield from self._read(link)
-        elif is_markdown or os.path.isdir(target):  # noqa: PTH112 (`Path.is_dir` may raise)
-            yield self._skip(
+    def _follow(self, link: str) -> Iterator[str]:
+        target = os.path.realpath(link)
+        is_folder = os.path.isdir(target)  # noqa: PTH112 (`Path.is_dir` may raise)
+        if not is_folder and not _SUFFIX.search(link):
+            return
+        inside = any(Path(target).is_relative_to(tree) for tree in self._trees)
+        if not (inside or self._source.follows_links):
+            self._skip(
                 link,
-                f"It is a link that leads outside {self.label}.",
+                f"It is a link that leads outside {self._source.label}.",
                 "Copy it here, or name its folder under [plugins] in agentctl.toml.",
             )
+        elif not is_folder:
+            yield link
+        # A folder is read once, where it is first met, which also rules out loops.
+        elif not inside and not any(Path(tree).is_relative_to(target) for tree in self._trees):
+            self._trees.append(target)
+            yield from self._walk(link)
 
-    def _read(self, path: Path) -> Iterator[AgentSpec | Skipped]:
-        text = ""
+    def _add(self, path: str) -> None:
         try:
-            text = read_agent_text(path)
-            agent = parse_agent(text, default_name=_SUFFIX.sub("", path.name))
-        except UnreadableFile as error:
+            stat = os.stat(path)  # noqa: PTH116
+            reading = self._cache.unchanged(path, stat)
+            if reading is None:
+                reading = self._read(path)
+                self._cache.keep(path, stat, reading)
+        except (OSError, UnreadableFile) as error:
             # Another process may have moved it since the folder was listed.
-            if os.path.lexists(path):
-                yield self._skip(path, error.reason, error.hint)
-        except NoFrontmatter as error:
-            if not _TRANSLATED_README.match(path.name):
-                yield self._skip(path, error.message, error.hint)
-        except InvalidInput as error:
-            yield self._skip(path, error.message, error.hint, *_NAME_LINE.findall(text)[:1])
-        else:
-            yield agent.spec(self.kind, self.id_for(path, agent.name), path)
+            if not os.path.lexists(path):
+                return
+            if isinstance(error, OSError):
+                reason = f"The file cannot be read: {error.strerror}."
+                self._skip(path, reason, "Check that it is there and that you may read it.")
+            else:
+                self._skip(path, error.reason, error.hint)
+            return
+        if reading.agent:
+            self.contents.agents.setdefault(reading.agent.id, []).append(reading.agent)
+            if reading.export_of:
+                self.contents.exports[path] = reading.export_of
+        elif reading.reason:
+            self._skip(path, reading.reason, reading.hint, *reading.labels)
 
-    def _skip(self, path: Path, reason: str, hint: str | None, *labels: str) -> Skipped:
+    def _read(self, path: str) -> Reading:
+        import hashlib
+
+        text = read_text(Path(path), limit=AGENT_FILE_BYTES)
+        digest = hashlib.sha256(text.encode()).digest()
+        return self._cache.with_digest(path, digest) or self._parse(Path(path), text, digest)
+
+    def _parse(self, path: Path, text: str, digest: bytes) -> Reading:
+        from agentctl.catalog.agent_file import parse_agent
+        from agentctl.catalog.document import NoFrontmatter
+        from agentctl.catalog.export_mark import read_mark
+
+        try:
+            agent = parse_agent(text, default_name=_SUFFIX.sub("", path.name))
+        except NoFrontmatter as error:
+            if _TRANSLATED_README.match(path.name):
+                return Reading(digest)
+            return Reading(digest, reason=error.message, hint=error.hint)
+        except InvalidInput as error:
+            labels = tuple(_NAME_LINE.findall(text)[:1])
+            return Reading(digest, reason=error.message, hint=error.hint, labels=labels)
+        source = self._source
+        spec = agent.spec(source.kind, source.id_for(path, agent.name), path)
+        mark = read_mark(text) if source.kind == "claude" else None
+        spec = msgspec.structs.replace(spec, source=source.name)
+        return Reading(digest, spec, mark.agent_id if mark else None)
+
+    def _skip(self, file: str, reason: str, hint: str | None, *labels: str) -> None:
+        path = Path(file)
         names = (_SUFFIX.sub("", path.name), *(label.strip("\"' \t\r") for label in labels))
-        ids = tuple(self.id_for(path, usable_name(name)) for name in names)
-        return Skipped(path, reason, hint, ids)
+        ids = tuple(self._source.id_for(path, usable_name(name)) for name in names)
+        self.contents.skipped.append(Skipped(path, reason, hint, ids))

@@ -1,6 +1,6 @@
 """Where a project keeps its agents, flows, settings and journal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -10,13 +10,15 @@ SETTINGS_FILE = "agentctl.toml"
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    start: Path | None = field(default=None, compare=False)
+    """The working folder from which it was found, if it was."""
 
     @classmethod
     def find(cls, start: Path) -> Self:
         """The nearest folder, from `start` upward, with a registry or a journal; else `start`."""
         start = start.resolve()
         for folder in (start, *start.parents):
-            candidate = cls(folder)
+            candidate = cls(folder, start)
             if candidate._is_marked():
                 return candidate
         return cls(start)

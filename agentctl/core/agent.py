@@ -1,6 +1,5 @@
 """An agent's definition, wherever it came from."""
 
-import hashlib
 from typing import Literal
 
 import msgspec
@@ -9,7 +8,7 @@ from agentctl.core.settings import Limits
 
 NAMESPACE = "orchestration:"
 
-Kind = Literal["builtin", "plugin", "permanent", "temp"]
+Kind = Literal["builtin", "plugin", "permanent", "temp", "claude"]
 
 
 class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,10 +25,14 @@ class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     path: str | None = None
     """The agent's file; None for a definition that lives only in a flow."""
+    source: str = "workspace"
+    """Else `package`, Claude Code's `project` or `user`, a plugin's `NAME@MARKET` or `settings`."""
 
     @property
     def version(self) -> str:
         """Identifies what the agent does, whatever it is called and wherever it lives."""
+        import hashlib
+
         denied = set(self.disallowed_tools)
         tools = None if self.tools is None else sorted(set(self.tools) - denied)
         prompt = self.prompt.replace("\r\n", "\n").strip()

@@ -87,7 +87,7 @@ class Project:
 
     def catalog(self) -> Catalog:
         """The agents as they are now."""
-        return Catalog(self.workspace, self.settings)
+        return Catalog(self.workspace, self.settings, self.env)
 
     def resolve(self, written: str, catalog: Catalog | None = None) -> Resolution:
         try:

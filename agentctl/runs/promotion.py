@@ -1,5 +1,6 @@
 """Makes a temp agent permanent, with the uses that it had so far."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +69,11 @@ def find_temp(project: Project, written: str) -> Stored:
     except AgentNotFound as error:
         others = (each for each in project.journal.removals.restorable_names() if each != name)
         raise AgentNotFound(name, error.message, did_you_mean(name, others) or error.hint) from None
+    if agent.kind == "claude":
+        raise InvalidInput(
+            f"{agent.id} is one of Claude Code's files; only temp agents are promoted.",
+            f"Make a copy of your own with `agentctl import {shlex.quote(agent.path or '')}`.",
+        )
     raise InvalidInput(f"{agent.id} is a {agent.kind} agent already; only temp ones are promoted.")
 
 

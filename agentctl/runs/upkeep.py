@@ -1,6 +1,7 @@
 """Create, edit, rename, delete and restore agents."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -231,8 +232,17 @@ def _register(change: Change, agent: Stored, kind: OwnKind) -> AgentSpec:
 def _own_kind(agent: AgentSpec, verb: str) -> OwnKind:
     if agent.kind == "permanent" or agent.kind == "temp":
         return agent.kind
-    owner = "agentctl" if agent.kind == "builtin" else "a plugin"
-    raise InvalidInput(
-        f"{agent.id} comes with {owner}, so it cannot be {verb} here.",
-        f'To vary it, define $mine := {{base: "{agent.id}", prompt: "..."}} in a flow.',
+    if agent.kind == "builtin":
+        raise InvalidInput(
+            f"{agent.id} comes with agentctl, so it cannot be {verb} here.",
+            f'To vary it, define $mine := {{base: "{agent.id}", prompt: "..."}} in a flow.',
+        )
+    raise _not_ours(agent.id, agent.path or "", verb, of_plugin=agent.kind == "plugin")
+
+
+def _not_ours(name: str, path: str, verb: str, *, of_plugin: bool) -> InvalidInput:
+    owner = "comes with a plugin" if of_plugin else "is one of Claude Code's files"
+    return InvalidInput(
+        f"{name} {owner}, so it cannot be {verb} here.",
+        f"Make a copy of your own with `agentctl import {shlex.quote(path)}`.",
     )

@@ -23,7 +23,7 @@ class Use:
 def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
     """What the registry says of each agent, plus the calls that it does not have yet."""
     journal = project.journal
-    uncounted = journal.calls.uncounted_by_agent("builtin", "plugin", "permanent")
+    uncounted = journal.calls.uncounted_by_agent("builtin", "plugin", "permanent", "claude")
     entries = {} if catalog.registry_error() else catalog.registry.entries
     found = []
     for agent in agents:
@@ -31,7 +31,9 @@ def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Us
             own = temp_calls(journal, catalog, agent.name, agent.version)
             entry = _with_calls({}, journal.calls.uncounted(own))
         else:
-            listed = entries.get(agent.name, {}) if agent.id.startswith(NAMESPACE) else {}
+            # Of the package's agents only the designers can have an entry.
+            indexed = agent.kind in ("permanent", "builtin") and agent.id.startswith(NAMESPACE)
+            listed = entries.get(agent.name, {}) if indexed else {}
             entry = _with_calls(listed, uncounted.get((agent.id, agent.kind), Tally()))
         found.append(Use(entry["usageCount"], entry["lastUsed"]))
     return found

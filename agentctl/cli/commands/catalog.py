@@ -10,7 +10,7 @@ from agentctl.cli.shared import AgentName, Json, open_project
 
 def list_(
     kind: Annotated[
-        Literal["permanent", "temp", "builtin", "plugin"] | None,
+        Literal["permanent", "temp", "claude", "plugin", "builtin"] | None,
         typer.Option("--kind", help="Only agents of this kind."),
     ] = None,
     sort: Annotated[
@@ -22,7 +22,7 @@ def list_(
 
     Example: agentctl list --kind permanent --sort usage
     """
-    from agentctl.cli.views.agents import agent_json, show_agents
+    from agentctl.cli.views.agents import listed_json, show_agents
     from agentctl.runs.usage import uses
 
     project = open_project()
@@ -34,10 +34,11 @@ def list_(
         rows.sort(
             key=lambda row: row[1].count if sort == "usage" else row[1].last or "", reverse=True
         )
+    shadowed = catalog.shadowed()
     if as_json:
-        output.as_json([agent_json(*row) for row in rows])
+        output.as_json([listed_json(agent, use, shadowed.get(agent.path)) for agent, use in rows])
     elif rows:
-        show_agents(rows)
+        show_agents(rows, shadowed)
     else:
         output.say(f"There are no {kind} agents here.")
     for problem in catalog.problems():
@@ -45,25 +46,28 @@ def list_(
 
 
 def show(name: AgentName, as_json: Json = False) -> None:
-    """Show one agent, with its prompt."""
+    """Show one agent, with its prompt and the flows that use it."""
     from agentctl.cli.views.agents import agent_json, show_agent
+    from agentctl.core.agent import NAMESPACE
+    from agentctl.runs.flows import flows_using
     from agentctl.runs.usage import uses
 
     project = open_project()
     catalog = project.catalog()
     agent = project.resolve(name, catalog).agent
     [use] = uses(project, catalog, [agent])
+    flows = flows_using(project, agent.id.removeprefix(NAMESPACE))
     if as_json:
-        output.as_json(agent_json(agent, use) | {"prompt": agent.prompt})
+        output.as_json(agent_json(agent, use) | {"prompt": agent.prompt, "flows": flows})
     else:
-        show_agent(agent, use, project.workspace)
+        show_agent(agent, use, flows, project.workspace)
     if problem := catalog.registry_error():
         output.warn(f"{problem.message} {problem.hint}")
 
 
 def resolve(name: AgentName, as_json: Json = False) -> None:
     """Say which agent a name means, and why."""
-    from agentctl.cli.views.agents import agent_json, show_resolution
+    from agentctl.cli.views.agents import agent_json, place_json, show_resolution
     from agentctl.runs.usage import uses
 
     project = open_project()
@@ -71,7 +75,7 @@ def resolve(name: AgentName, as_json: Json = False) -> None:
     found = project.resolve(name, catalog)
     if as_json:
         [use] = uses(project, catalog, [found.agent])
-        shadows = [{"id": each.id, "kind": each.kind, "path": each.path} for each in found.shadowed]
+        shadows = [place_json(each) for each in found.shadowed]
         output.as_json(agent_json(found.agent, use) | {"reason": found.reason, "shadows": shadows})
     else:
         show_resolution(name, found, project.workspace)

@@ -1,6 +1,6 @@
 """Agents as `list`, `show` and `resolve` report them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentctl.catalog.catalog import Resolution
@@ -16,6 +16,7 @@ def agent_json(agent: AgentSpec, use: Use) -> dict[str, Any]:
         "name": agent.name,
         "id": agent.id,
         "kind": agent.kind,
+        "source": agent.source,
         "description": agent.description,
         "tools": agent.tools,
         "disallowedTools": agent.disallowed_tools,
@@ -26,35 +27,48 @@ def agent_json(agent: AgentSpec, use: Use) -> dict[str, Any]:
     }
 
 
+def place_json(agent: AgentSpec) -> dict[str, Any]:
+    return {"id": agent.id, "kind": agent.kind, "source": agent.source, "path": agent.path}
+
+
+def listed_json(agent: AgentSpec, use: Use, winner: AgentSpec | None) -> dict[str, Any]:
+    return agent_json(agent, use) | {"shadowedBy": place_json(winner) if winner else None}
+
+
 def tools_text(agent: AgentSpec) -> str:
     named = "all" if agent.tools is None else ", ".join(agent.tools) or "none"
     denied = agent.disallowed_tools
     return f"{named}, except {', '.join(denied)}" if denied else named
 
 
-def show_agents(agents: Sequence[tuple[AgentSpec, Use]]) -> None:
+def show_agents(
+    agents: Sequence[tuple[AgentSpec, Use]], shadowed: Mapping[str | None, AgentSpec]
+) -> None:
     rows = [
         (
             agent.id if agent.kind == "plugin" else agent.name,
             agent.kind,
+            f"{agent.source} (shadowed)" if agent.path in shadowed else agent.source,
             str(use.count),
             (use.last or "")[:10],
             agent.description,
         )
         for agent, use in agents
     ]
-    headings = ("NAME", "KIND", "USES", "LAST USED", "DESCRIPTION")
-    show_table(headings, rows, right=["USES"], optional=["LAST USED", "DESCRIPTION"])
+    headings = ("NAME", "KIND", "SOURCE", "USES", "LAST USED", "DESCRIPTION")
+    show_table(headings, rows, right=["USES"], optional=["LAST USED", "DESCRIPTION", "SOURCE"])
 
 
-def show_agent(agent: AgentSpec, use: Use, workspace: Workspace) -> None:
+def show_agent(agent: AgentSpec, use: Use, flows: Sequence[str], workspace: Workspace) -> None:
     facts = {
         "kind": agent.kind,
+        "source": agent.source,
         "description": agent.description,
         "tools": tools_text(agent),
         "model": agent.model or "inherit",
         "file": workspace.display(agent.path or ""),
         "uses": f"{use.count}, last on {use.last}" if use.last else str(use.count),
+        "flows": ", ".join(flows) or "none",
     }
     lines = (f"  {name:<12} {output.one_line(value, 5000)}" for name, value in facts.items())
     output.result("\n".join([agent.id, *lines, "", agent.prompt]))

@@ -1,0 +1,35 @@
+"""Where Claude Code keeps its files, as seen from a working folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from agentctl.catalog.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ClaudeFolders:
+    user: Path
+    """`~/.claude`, or where `CLAUDE_CONFIG_DIR` puts it."""
+    working: Path
+    projects: tuple[Path, ...]
+    """Each `.claude` from the working folder up to the repository's root, the nearest first."""
+
+    @classmethod
+    def find(cls, workspace: Workspace, env: Mapping[str, str]) -> Self:
+        # `os.path`, because these must not raise, whatever the permissions and the home folder.
+        written = os.path.expanduser(env.get("CLAUDE_CONFIG_DIR") or "~/.claude")  # noqa: PTH111
+        user = Path(written).absolute()
+        working = (workspace.start or workspace.root).absolute()
+        upward = [working, *working.parents]
+        repositories = (folder for folder in upward if os.path.lexists(folder / ".git"))
+        top = next(repositories, workspace.root.absolute())
+        seen, projects = {os.path.realpath(user)}, []
+        for folder in upward:
+            candidate = folder / ".claude"
+            if folder.is_relative_to(top) and os.path.realpath(candidate) not in seen:
+                seen.add(os.path.realpath(candidate))
+                projects.append(candidate)
+        return cls(user, working, tuple(filter(os.path.isdir, projects)))

@@ -1,0 +1,150 @@
+"""The Claude Code plugins that are in use, and where each keeps its agents."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentctl.catalog.claude_folders import ClaudeFolders
+from agentctl.catalog.files import UnreadableFile, read_text
+
+_Shape = TypeVar("_Shape")
+_NARROWEST_FIRST = ("managed", "local", "project", "user")
+
+
+class _Installation(msgspec.Struct, rename="camel"):
+    install_path: str
+    scope: str = "user"
+    project_path: str | None = None
+
+
+class _Installed(msgspec.Struct):
+    plugins: dict[str, Any] = {}
+    """One installation for each plugin in format 1, a list of them in format 2."""
+
+
+class _Switches(msgspec.Struct, rename="camel"):
+    enabled_plugins: dict[str, Any] = {}
+
+
+class _Manifest(msgspec.Struct, rename="camel"):
+    name: str | None = None
+    agents: str | list[str] | None = None
+    default_enabled: bool = True
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    source: str
+    """`NAME@MARKETPLACE`, or `settings` for one that `[plugins]` names."""
+    root: Path
+    places: tuple[Path, ...]
+    """The folders and single files that hold its agents."""
+
+
+class Plugins:
+    """Those of the settings, then the installed ones. What cannot be read is in `problems`."""
+
+    def __init__(self, named: dict[str, Path], claude: ClaudeFolders) -> None:
+        self._claude = claude
+        self.problems: list[str] = []
+        self.in_use = [self._named(*each) for each in named.items()] + self._installed()
+
+    def _named(self, name: str, root: Path) -> Plugin:
+        if not os.path.lexists(root):
+            self.problems.append(f"The folder of the plugin {name!r} is not there: {root}.")
+        # A plugin's root also holds commands and skills, which are markdown but not agents.
+        is_root = any(os.path.lexists(root / mark) for mark in ("agents", ".claude-plugin"))
+        places = self._places(name, root, self._manifest(root)) if is_root else (root,)
+        return Plugin(name, "settings", root, places)
+
+    def _installed(self) -> list[Plugin]:
+        folder = self._claude.user / "plugins"
+        # Some releases kept format 2 in a file of its own, beside one in format 1.
+        lists = (folder / "installed_plugins_v2.json", folder / "installed_plugins.json")
+        path = max(filter(os.path.exists, lists), key=os.path.getmtime, default=None)
+        if path is None:
+            return []
+        switches = self._switches()
+        found = []
+        for key, entry in sorted(self._read(path, _Installed).plugins.items()):
+            if switches.get(key) is False or not (chosen := self._choose(path, key, entry)):
+                continue
+            root = folder / chosen.install_path
+            if not os.path.isdir(root):  # noqa: PTH112 (`Path.is_dir` may raise)
+                self.problems.append(
+                    f"The folder of the plugin {key!r} is not there: {root}. "
+                    "Install it again in Claude Code, or uninstall it."
+                )
+                continue
+            manifest = self._manifest(root)
+            if key in switches or manifest.default_enabled:
+                name = manifest.name or key.partition("@")[0]
+                found.append(Plugin(name, key, root, self._places(name, root, manifest)))
+        return found
+
+    def _switches(self) -> dict[str, Any]:
+        files = [self._claude.user / "settings.json"]
+        for folder in reversed(self._claude.projects):
+            files += [folder / "settings.json", folder / "settings.local.json"]
+        switches: dict[str, Any] = {}
+        for file in files:
+            switches |= self._read(file, _Switches).enabled_plugins
+        return switches
+
+    def _choose(self, path: Path, key: str, entry: object) -> _Installation | None:
+        """Of a plugin's installations, the one with the narrowest scope that takes us in."""
+        try:
+            listed = entry if isinstance(entry, list) else [entry]
+            installations = msgspec.convert(listed, list[_Installation])
+        except msgspec.ValidationError as error:
+            self.problems.append(f"Skipped the plugin {key!r} in {path}: {error}.")
+            return None
+        return min(
+            filter(self._applies, installations),
+            key=lambda each: (_NARROWEST_FIRST.index(each.scope), -len(each.project_path or "")),
+            default=None,
+        )
+
+    def _applies(self, installation: _Installation) -> bool:
+        if installation.scope in ("project", "local"):
+            project = installation.project_path
+            if not project or not os.path.isdir(project):  # noqa: PTH112
+                return False
+            return self._claude.working.is_relative_to(os.path.realpath(project))
+        return installation.scope in _NARROWEST_FIRST
+
+    def _manifest(self, root: Path) -> _Manifest:
+        return self._read(root / ".claude-plugin" / "plugin.json", _Manifest)
+
+    def _places(self, name: str, root: Path, manifest: _Manifest) -> tuple[Path, ...]:
+        if manifest.agents is None:
+            return (root / "agents",)
+        places = []
+        for written in [manifest.agents] if isinstance(manifest.agents, str) else manifest.agents:
+            place = Path(os.path.normpath(root / written))
+            if not os.path.lexists(place):
+                fault = "is not there"
+            elif not Path(os.path.realpath(place)).is_relative_to(os.path.realpath(root)):
+                fault = "is outside the plugin and is not read"
+            else:
+                places.append(place)
+                continue
+            self.problems.append(
+                f"The plugin {name!r} ({root}) lists {written!r} under `agents`, which {fault}."
+            )
+        # A file may be listed beside the folder that holds it.
+        return tuple(each for each in dict.fromkeys(places) if not {*each.parents} & {*places})
+
+    def _read(self, path: Path, shape: type[_Shape]) -> _Shape:
+        try:
+            if os.path.lexists(path):
+                return msgspec.json.decode(read_text(path), type=shape)
+        except UnreadableFile as error:
+            self.problems.append(f"Skipped {path}: {error.reason} {error.hint}")
+        except (msgspec.DecodeError, RecursionError) as error:
+            self.problems.append(f"Skipped {path}: {error}. Mend it to see the right plugins.")
+        return shape()
