@@ -87,9 +87,7 @@ class Catalog:
 
     @cached_property
     def _found_plugins(self) -> Plugins:
-        root = self._workspace.root.absolute()
-        named = {name: root / folder for name, folder in self._settings.plugins.items()}
-        return Plugins(named, self.claude_folders)
+        return Plugins(self._workspace, self._settings.plugins, self.claude_folders)
 
     @cached_property
     def _plugins(self) -> dict[str, list[Source]]:

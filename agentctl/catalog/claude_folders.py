@@ -17,6 +17,10 @@ class ClaudeFolders:
     projects: tuple[Path, ...]
     """Each `.claude` from the working folder up to the repository's root, the nearest first."""
 
+    @property
+    def transcripts(self) -> Path:
+        return self.user / "projects"
+
     @classmethod
     def find(cls, workspace: Workspace, env: Mapping[str, str]) -> Self:
         # `os.path`, because these must not raise, whatever the permissions and the home folder.

@@ -9,6 +9,7 @@ import msgspec
 
 from agentctl.catalog.claude_folders import ClaudeFolders
 from agentctl.catalog.files import UnreadableFile, read_text
+from agentctl.catalog.workspace import Workspace
 
 _Shape = TypeVar("_Shape")
 _NARROWEST_FIRST = ("managed", "local", "project", "user")
@@ -48,14 +49,17 @@ class Plugin:
 class Plugins:
     """Those of the settings, then the installed ones. What cannot be read is in `problems`."""
 
-    def __init__(self, named: dict[str, Path], claude: ClaudeFolders) -> None:
+    def __init__(self, workspace: Workspace, named: dict[str, str], claude: ClaudeFolders) -> None:
+        self._workspace = workspace
         self._claude = claude
         self.problems: list[str] = []
         self.in_use = [self._named(*each) for each in named.items()] + self._installed()
 
-    def _named(self, name: str, root: Path) -> Plugin:
+    def _named(self, name: str, folder: str) -> Plugin:
+        root = self._workspace.root.absolute() / folder
         if not os.path.lexists(root):
-            self.problems.append(f"The folder of the plugin {name!r} is not there: {root}.")
+            shown = self._workspace.display(root)
+            self.problems.append(f"The folder of the plugin {name!r} is not there: {shown}.")
         # A plugin's root also holds commands and skills, which are markdown but not agents.
         is_root = any(os.path.lexists(root / mark) for mark in ("agents", ".claude-plugin"))
         places = self._places(name, root, self._manifest(root)) if is_root else (root,)

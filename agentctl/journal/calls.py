@@ -84,6 +84,10 @@ class Calls:
     def last_number(self) -> int:
         return self._db.rows("SELECT max(number) FROM calls")[0][0] or 0
 
+    def earliest(self) -> float | None:
+        time: float | None = self._db.rows("SELECT min(ended) FROM calls")[0][0]
+        return time
+
     def last_number_before(self, time: float) -> int:
         return self._db.rows("SELECT max(number) FROM calls WHERE ended <= ?", time)[0][0] or 0
 

@@ -19,9 +19,10 @@ _HINTS = {
 
 
 class Database:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
         """Without a path it is empty and in memory, for reading a workspace that has no journal."""
         self._path = path
+        self._migrations = migrations
         with self._explained():
             self._connection = sqlite3.connect(
                 path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None
@@ -57,23 +58,23 @@ class Database:
 
     def _version(self) -> int:
         version: int = self.rows("PRAGMA user_version")[0][0]
-        if version > len(MIGRATIONS):
+        if version > len(self._migrations):
             raise AgentctlError(
                 f"{self._path} was written by a newer agentctl (format {version}; "
-                f"this one reads up to {len(MIGRATIONS)}).",
+                f"this one reads up to {len(self._migrations)}).",
                 "Upgrade agentctl. The journal has not been changed.",
             )
         return version
 
     def _migrate(self) -> None:
-        if self._version() == len(MIGRATIONS):
+        if self._version() == len(self._migrations):
             return
         self.rows("PRAGMA journal_mode = WAL")
         with self.transaction():
-            for migration in MIGRATIONS[self._version() :]:
+            for migration in self._migrations[self._version() :]:
                 for statement in migration:
                     self.run(statement)
-            self.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            self.run(f"PRAGMA user_version = {len(self._migrations)}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ def today() -> str:
     return datetime.now(UTC).astimezone().date().isoformat()
 
 
-def parse_since(text: str) -> float:
+def parse_since(text: str, flag: str = "--since") -> float:
     """The time meant by a length of time ago, or by a date."""
     if (seconds := parse_duration(text)) is not None:
         return datetime.now(UTC).timestamp() - seconds
@@ -26,4 +26,4 @@ def parse_since(text: str) -> float:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         hint = "Give a length of time such as 12h, 30d or 4w, or a date such as 2026-12-01."
-        raise InvalidInput(f"--since does not understand {text!r}.", hint) from None
+        raise InvalidInput(f"{flag} does not understand {text!r}.", hint) from None

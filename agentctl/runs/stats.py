@@ -5,9 +5,11 @@ import statistics
 from dataclasses import dataclass
 from typing import TypedDict
 
-from agentctl.core.agent import NAMESPACE, Kind
+from agentctl.catalog.names import usable_name
+from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
 from agentctl.core.errors import AgentNotFound
 from agentctl.journal.calls import Tally
+from agentctl.journal.claude_calls import ClaudeCalls, ClaudeTally
 from agentctl.runs.project import Project
 
 
@@ -52,6 +54,41 @@ def agent_stats(project: Project, name: str | None, since: float) -> list[AgentS
         return [row for row in found if row.id in ids]
     own = [row for row in found if row.id == agent.id]
     return own or [AgentStats(agent.id, agent.kind, Tally())]
+
+
+@dataclass(frozen=True)
+class ClaudeStats:
+    tally: ClaudeTally
+    median_seconds: float | None = None
+    p95_seconds: float | None = None
+
+
+def claude_stats(
+    project: Project, store: ClaudeCalls, name: str | None, since: float
+) -> list[ClaudeStats]:
+    """Claude Code's own calls, in all projects, under the names that it used."""
+    tallies, durations = store.since(since), store.durations(since)
+    if name is not None:
+        wanted = as_claude_name(name)
+        if not any(as_claude_name(tally.agent) == wanted for tally in store.since(0)):
+            wanted = claude_name_of(project.resolve(name).agent)
+        own = [tally for tally in tallies if as_claude_name(tally.agent) == wanted]
+        tallies = own or [ClaudeTally(wanted)]
+    return [
+        ClaudeStats(tally, statistics.median(seconds), _p95(seconds))
+        if (seconds := durations.get(tally.agent))
+        else ClaudeStats(tally)
+        for tally in tallies
+    ]
+
+
+def claude_name_of(agent: AgentSpec) -> str:
+    return agent.id.removeprefix(NAMESPACE)
+
+
+def as_claude_name(written: str) -> str:
+    """As `claude_name_of` would give it: Claude Code calls an agent by its label, we by a slug."""
+    return ":".join(map(usable_name, written.removeprefix(NAMESPACE).split(":")))
 
 
 def _p95(seconds: list[float]) -> float:

@@ -1,0 +1,137 @@
+"""The user's record of Claude Code's sub-agent calls, which outlives the transcripts."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Literal
+
+from agentctl.journal.database import Database
+
+_MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        # No `agent`: the end of a background task whose call has not been met, or was no agent's.
+        """CREATE TABLE calls (
+            id TEXT PRIMARY KEY,
+            agent TEXT,
+            time REAL,
+            status TEXT,
+            seconds REAL,
+            ended REAL
+        ) WITHOUT ROWID""",
+        """CREATE TABLE transcripts (
+            path BLOB PRIMARY KEY,
+            stamp TEXT NOT NULL,
+            offset INTEGER NOT NULL,
+            fingerprint BLOB NOT NULL,
+            unknown_lines INTEGER NOT NULL,
+            earliest REAL
+        ) WITHOUT ROWID""",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    agent: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Ending:
+    id: str
+    status: Literal["passed", "failed"]
+    seconds: float | None
+    time: float
+    in_background: bool = False
+    """Then it may be in another transcript than its call, and be read first."""
+
+
+@dataclass
+class Bookmark:
+    """How far a transcript has been read."""
+
+    stamp: str = ""
+    """Of the file when it was read to its end; empty while there is more."""
+    offset: int = 0
+    fingerprint: bytes = b""
+    unknown_lines: int = 0
+    earliest: float | None = None
+
+
+@dataclass(frozen=True)
+class ClaudeTally:
+    agent: str
+    calls: int = 0
+    passed: int = 0
+    failed: int = 0
+    last: float | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    transcripts: int
+    unknown_lines: int
+    earliest: float | None
+
+
+class ClaudeCalls:
+    def __init__(self, path: Path | None) -> None:
+        self._db = Database(path, _MIGRATIONS)
+        # What a power cut loses here is read again, since a bookmark commits with its calls.
+        self._db.run("PRAGMA synchronous = NORMAL")
+        self.close = self._db.close
+
+    def bookmark(self, transcript: Path) -> Bookmark:
+        rows = self._db.rows("SELECT * FROM transcripts WHERE path = ?", os.fsencode(transcript))
+        return Bookmark(*rows[0][1:]) if rows else Bookmark()
+
+    def record(self, transcript: Path, bookmark: Bookmark, facts: Iterable[Call | Ending]) -> None:
+        """A fact may be recorded any number of times: resumed sessions repeat earlier lines."""
+        with self._db.transaction():
+            for fact in facts:
+                if isinstance(fact, Call):
+                    self._add(fact)
+                else:
+                    self._end(fact)
+            self._db.run(
+                "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?)",
+                *(os.fsencode(transcript), *astuple(bookmark)),
+            )
+
+    def _add(self, call: Call) -> None:
+        self._db.run(
+            "INSERT INTO calls (id, agent, time) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE "
+            "SET agent = ?2, time = min(coalesce(time, ?3), ?3)",
+            *(call.id, call.agent, call.time),
+        )
+
+    def _end(self, ending: Ending) -> None:
+        if ending.in_background:
+            self._db.run("INSERT OR IGNORE INTO calls (id) VALUES (?)", ending.id)
+        self._db.run(
+            "UPDATE calls SET status = ?2, seconds = coalesce(?3, seconds), ended = ?4 "
+            "WHERE id = ?1 AND coalesce(ended, ?4) <= ?4",
+            *(ending.id, ending.status, ending.seconds, ending.time),
+        )
+
+    def since(self, time: float) -> list[ClaudeTally]:
+        """The most called first."""
+        rows = self._db.rows(
+            "SELECT agent, count(*), sum(status IS 'passed'), sum(status IS 'failed'), max(time) "
+            "FROM calls WHERE time >= ? GROUP BY agent ORDER BY 2 DESC, 1",
+            time,
+        )
+        return [ClaudeTally(*row) for row in rows]
+
+    def durations(self, since: float) -> dict[str, list[float]]:
+        found: dict[str, list[float]] = {}
+        query = "SELECT agent, seconds FROM calls WHERE time >= ? AND seconds IS NOT NULL"
+        for agent, seconds in self._db.stream(query, since):
+            found.setdefault(agent, []).append(seconds)
+        return found
+
+    def coverage(self) -> Coverage:
+        query = "SELECT count(*), coalesce(sum(unknown_lines), 0), min(earliest) FROM transcripts"
+        return Coverage(*self._db.rows(query)[0])

@@ -1,0 +1,1 @@
+"""Sub-agent calls, read from Claude Code's transcripts."""
