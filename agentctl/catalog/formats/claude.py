@@ -1,0 +1,49 @@
+"""Claude Code's sub-agents. The format is ours, so all of a file is carried both ways."""
+
+from collections.abc import Mapping
+
+from agentctl.catalog.agent_file import AgentFile, powers, with_fields
+from agentctl.catalog.formats.carrying import model_of
+from agentctl.catalog.formats.format import Rendering, Translation
+
+# Holds a `PROVIDER:MODEL`, which Claude Code could not call, until the file is imported again.
+_OUR_MODEL = "agentctlModel"
+
+
+def translate(fields: Mapping[str, object]) -> Translation:
+    if _OUR_MODEL in fields:
+        return Translation({"model": fields[_OUR_MODEL], _OUR_MODEL: None})
+    return Translation()
+
+
+def render(agent: AgentFile, text: str) -> Rendering:
+    changes: dict[str, object] = {}
+    notes = []
+    if agent.fields.get("name") != agent.name:
+        changes["name"] = agent.name
+    if not all(_is_plain(agent.fields.get(key, [])) for key in ("tools", "disallowedTools")):
+        # Claude Code would take a map, or an empty string, for no restriction at all.
+        changes["tools"] = None if agent.tools is None else list(agent.tools)
+        changes["disallowedTools"] = list(agent.disallowed_tools) or None
+    if agent.model and _names_a_provider(agent.model):
+        theirs = model_of(agent, "anthropic")
+        changes |= {"model": theirs or "inherit", _OUR_MODEL: agent.model}
+        if not theirs:
+            notes.append(f"the model {agent.model} has no name there, so the default is used")
+    if "limits" in agent.fields:
+        notes.append("`limits` stays in the file, but has no effect there")
+    if gained := powers(agent):
+        notes.append(f"Claude Code will act on: {', '.join(gained)}")
+    return Rendering(agent.name, with_fields(text, changes), notes)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _names_a_provider(model: str) -> bool:
+    # Bedrock's ids have colons too: `us.anthropic.claude-x-v1:0`, `arn:aws:...`.
+    provider, colon, _ = model.partition(":")
+    return model == "local" or (bool(colon) and provider != "arn" and "." not in provider)

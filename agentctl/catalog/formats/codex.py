@@ -1,0 +1,84 @@
+"""Codex's agents: TOML, with a sandbox in the place of a list of tools."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import Comment
+
+from agentctl.catalog.agent_file import AgentFile, render_agent
+from agentctl.catalog.document import with_unix_newlines
+from agentctl.catalog.formats.carrying import fitting, left_behind, model_of, take_model
+from agentctl.catalog.formats.format import Rendering, Translation
+from agentctl.catalog.formats.toolset import Toolset
+from agentctl.catalog.tool_lists import EVERY_TOOL, granted
+from agentctl.core.errors import InvalidInput
+
+PROMPT = "developer_instructions"
+_READING = ("Read", "Glob", "Grep")
+_SANDBOXES = {"read-only": _READING, "workspace-write": (*_READING, "Write", "Edit", "Bash")}
+# Codex cannot enforce a list, but an import of our export can still keep to it.
+_TOOLS_COMMENT = "agentctl-tools:"
+_OWN_KEYS = {
+    "nickname_candidates": list[str],
+    "model_reasoning_effort": Literal["minimal", "low", "medium", "high", "xhigh"],
+}
+
+
+def as_markdown(text: str) -> str:
+    try:
+        document = tomlkit.parse(with_unix_newlines(text))
+    except TOMLKitError as error:
+        raise InvalidInput(f"It is not valid TOML: {error}.", "Mend that line.") from None
+    fields = document.unwrap()
+    prompt = fields.pop(PROMPT, None)
+    if not isinstance(prompt, str):
+        raise InvalidInput(f"It has no `{PROMPT}`.", "Put the prompt under that key.")
+    # Codex has a table of this name, which switches features and is no list of tools.
+    if isinstance(fields.get("tools"), dict):
+        fields["codexTools"] = fields.pop("tools")
+    comments = []
+    for line in (item.as_string().strip() for _, item in document.body if type(item) is Comment):
+        if line.startswith(f"# {_TOOLS_COMMENT}"):
+            fields["tools"] = granted(line.partition(":")[2])
+        elif line.isprintable():
+            comments.append(f"{line}\n")
+    return render_agent(fields, prompt).replace("\n", "\n" + "".join(comments), 1)
+
+
+def translate(fields: Mapping[str, object]) -> Translation:
+    translation = Translation()
+    sandbox = fields.get("sandbox_mode")
+    if sandbox not in (None, "danger-full-access"):
+        listed = granted(fields.get("tools", EVERY_TOOL))
+        tools = [t for t in _SANDBOXES.get(str(sandbox), ()) if t in listed or EVERY_TOOL in listed]
+        translation.set_tools(tools, [] if str(sandbox) in _SANDBOXES else [f"sandbox {sandbox}"])
+    model = fields.get("model")
+    is_openai = re.match(r"gpt-|o\d|codex-", str(model)) and "model_provider" not in fields
+    take_model(translation, model, f"openai:{model}" if is_openai else None)
+    return translation
+
+
+def render(agent: AgentFile, _text: str) -> Rendering:
+    document = tomlkit.document()
+    fields: dict[str, object] = {"name": agent.name, "description": agent.description}
+    if model := model_of(agent, "openai"):
+        fields["model"] = model
+    toolset, notes = Toolset.of(agent), []
+    if not toolset.is_unlimited:
+        sandbox = "workspace-write" if toolset.has(*_SANDBOXES["workspace-write"]) else "read-only"
+        fields["sandbox_mode"] = sandbox
+        carried = [tool for tool in _SANDBOXES[sandbox] if toolset.has(tool)]
+        if len(carried) < len(_SANDBOXES[sandbox]):
+            document.add(tomlkit.comment(f"{_TOOLS_COMMENT} {', '.join(carried)}".rstrip()))
+        notes += toolset.losses(carried)
+        notes.append(
+            f"Codex has no list of tools: in its {sandbox} sandbox the agent can read any file, "
+            "run commands and use the session's MCP servers and web search"
+        )
+    fields |= fitting(agent, _OWN_KEYS)
+    document.update(fields)
+    document[PROMPT] = tomlkit.string(f"{agent.prompt}\n", multiline=True)
+    return Rendering(agent.name, document.as_string(), notes + left_behind(agent, fields))

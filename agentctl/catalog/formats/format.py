@@ -1,0 +1,36 @@
+"""The formats there are, and what reading or writing one gives."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    CLAUDE = "claude"
+    OPENCODE = "opencode"
+    COPILOT = "copilot"
+    GEMINI = "gemini"
+    CODEX = "codex"
+
+
+@dataclass
+class Translation:
+    """What makes another tool's frontmatter ours."""
+
+    changes: dict[str, object] = field(default_factory=dict)
+    """None removes a key."""
+    notes: list[str] = field(default_factory=list)
+
+    def set_tools(self, tools: list[str], unknown: list[str]) -> None:
+        self.changes["tools"] = list(dict.fromkeys(tools))
+        if unknown:
+            self.notes.append(f"no tool here matches, so not granted: {', '.join(unknown)}")
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """An agent as another tool's file."""
+
+    name: str
+    text: str
+    notes: list[str]
+    """What could not be carried over."""

@@ -1,0 +1,111 @@
+"""OpenCode's agents: markdown files, and the entries of `opencode.json`."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from agentctl.catalog.agent_file import AgentFile, render_agent
+from agentctl.catalog.formats.carrying import fitting, left_behind, source_model, take_model
+from agentctl.catalog.formats.format import Format, Rendering, Translation
+from agentctl.catalog.formats.opencode_rules import permission_for, translate_tools
+from agentctl.catalog.formats.toolset import Toolset
+from agentctl.core.errors import InvalidInput
+
+CONFIG_FILES = ("opencode.json", "opencode.jsonc")
+_PROVIDERS = ("anthropic", "openai", "google")
+_BUILTINS = ("build", "plan", "general", "explore", "compaction", "title", "summary")
+_COLOR = r"^(#[0-9a-fA-F]{6}|primary|secondary|accent|success|warning|error|info)\Z"
+_FRACTION = Annotated[float, msgspec.Meta(ge=0, le=2)]
+_OWN_KEYS = {
+    "mode": Literal["primary", "subagent", "all"],
+    "temperature": _FRACTION,
+    "top_p": _FRACTION,
+    "steps": Annotated[int, msgspec.Meta(gt=0)],
+    "variant": str,
+    "hidden": bool,
+    "color": Annotated[str, msgspec.Meta(pattern=_COLOR)],
+}
+
+
+class _Config(msgspec.Struct):
+    agent: dict[str, dict[str, Any]] = {}
+    tools: dict[str, bool] = {}
+    permission: dict[str, Any] | str = {}
+
+
+def config_entries(text: str) -> dict[str, dict[str, Any]]:
+    """Each agent of a config file, under the restrictions that the file sets for all."""
+    import json5
+
+    try:
+        config = msgspec.convert(json5.loads(text), _Config)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        cause = str(error).replace("<string>:", "line ")
+        raise InvalidInput(f"It is no OpenCode config: {cause}.", "Mend it there.") from None
+    shared = {name: "deny" for name, on in config.tools.items() if not on}
+    shared |= _as_map(config.permission)
+    for entry in config.agent.values() if shared else ():
+        tools, own = entry.get("tools"), _as_map(entry.get("permission", {}))
+        turned_on = [name for name in tools if tools[name]] if isinstance(tools, dict) else []
+        inherited = {key: rule for key, rule in shared.items() if key not in own}
+        entry["permission"] = inherited | own
+        entry["permission"] |= {
+            name: "allow" for name in turned_on if name not in own and inherited.get(name) == "deny"
+        }
+    return config.agent
+
+
+def entry_as_markdown(name: str, entry: Mapping[str, Any], read: Callable[[str], str]) -> str:
+    """`read` gives the text of a file that the prompt refers to."""
+    prompt = entry.get("prompt")
+    if not isinstance(prompt, str):
+        raise InvalidInput("The entry has no prompt: it only adjusts an agent defined elsewhere.")
+    prompt = re.sub(r"\{file:([^}]+)\}", lambda found: read(found[1]), prompt)
+    return render_agent({"name": name, **entry, "prompt": None}, prompt)
+
+
+def translate(fields: Mapping[str, object]) -> Translation:
+    if fields.get("disable") is True:
+        raise InvalidInput("It is disabled.", "Remove `disable` there to import it.")
+    translation = Translation()
+    translate_tools(fields, translation)
+    model = fields.get("model")
+    provider, _, name = str(model).partition("/")
+    take_model(translation, model, f"{provider}:{name}" if provider in _PROVIDERS else None)
+    steps = fields.get("steps") or fields.get("maxSteps")
+    if type(steps) is int and steps > 0 and "maxTurns" not in fields:
+        translation.changes["maxTurns"] = steps
+    return translation
+
+
+def render(agent: AgentFile, _text: str) -> Rendering:
+    provider, _, model = (agent.model or "").partition(":")
+    if provider.startswith("claude-"):
+        provider, model = "anthropic", provider
+    fields: dict[str, object] = {
+        "description": agent.description,
+        "mode": "subagent",
+        "model": f"{provider}/{model}"
+        if provider in _PROVIDERS and model
+        else source_model(agent, Format.OPENCODE),
+        **fitting(agent, _OWN_KEYS),
+    }
+    if agent.limits.max_turns:
+        fields["steps"] = agent.limits.max_turns
+    toolset, notes = Toolset.of(agent), []
+    if not toolset.is_unlimited:
+        fields["permission"], carried = permission_for(toolset)
+        notes += toolset.losses(carried)
+    elif "permission" in agent.fields:
+        # All that such a map can have left is `ask`, which must not turn into `allow`.
+        fields["permission"] = dict.fromkeys(("edit", "bash", "webfetch", "websearch"), "ask")
+    if agent.name in _BUILTINS:
+        notes.append("it changes OpenCode's built-in agent of that name")
+    notes += left_behind(agent, fields, "maxTurns", "max_turns")
+    return Rendering(agent.name, render_agent(fields, agent.prompt), notes)
+
+
+def _as_map(permission: object) -> dict[str, Any]:
+    return permission if isinstance(permission, dict) else {"*": permission}

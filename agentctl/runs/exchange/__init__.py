@@ -1,0 +1,1 @@
+"""Importing other tools' agents into the workspace, and exporting ours to them."""
