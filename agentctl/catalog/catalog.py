@@ -1,11 +1,12 @@
 """Every agent that a workspace can use, and which of them a name means."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentctl.catalog.claude_folders import ClaudeFolders
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from agentctl.catalog.agent_file import AgentFile
 
 PACKAGED_DIR = Path(__file__).resolve().parent / "packaged"
+# A root, a drive letter or a `..`, with either kind of slash.
+_LEADS_OUTSIDE = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
 @dataclass(frozen=True)
@@ -308,8 +311,7 @@ class Catalog:
         reported = {each for skipped in contents.skipped for each in skipped.ids}
         for name, entry in registry.entries.items():
             file, wanted = entry.get("file", f"{name}.md"), NAMESPACE + name
-            # Windows' rules take both kinds of slash, and drive letters.
-            if PureWindowsPath(file).anchor or ".." in PureWindowsPath(file).parts:
+            if _LEADS_OUTSIDE.search(file):
                 yield f"{shown}: the file of {name!r}, {file}, is outside agents/ and is not read."
             elif not (wanted in contents.agents or wanted in reported or name in DESIGNERS):
                 yield (

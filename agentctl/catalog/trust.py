@@ -1,6 +1,5 @@
 """A workspace's settings come with a clone, so those that give power wait for the user's trust."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,11 +37,17 @@ def revoke(workspace: Workspace) -> None:
     _record(workspace).unlink(missing_ok=True)
 
 
+def _digest(content: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(content).hexdigest()
+
+
 def _record(workspace: Workspace) -> Path:
-    name = hashlib.sha256(bytes(workspace.root)).hexdigest()[:32]
+    name = _digest(bytes(workspace.root))[:32]
     return platformdirs.user_state_path("agentctl") / "trusted" / name
 
 
 def _content(workspace: Workspace, settings: Mapping[str, Any]) -> bytes:
-    digest = hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()
+    digest = _digest(msgspec.json.encode(settings, order="sorted"))
     return b"%s %s\n" % (digest.encode(), bytes(workspace.root))

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,11 @@ def result(text: str) -> None:
 
 def as_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)
+
+
+def as_json_rows(rows: Iterable[object]) -> None:
+    """A list with an item on each line. Indenting would take json's slow encoder."""
+    print("[\n  " + ",\n  ".join(map(json.dumps, rows)) + "\n]", flush=True)
 
 
 def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "") -> None:

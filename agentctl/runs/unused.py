@@ -5,6 +5,7 @@ from datetime import datetime
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.core.agent import AgentSpec
+from agentctl.journal.calls import Tally
 from agentctl.journal.claude_calls import ClaudeCalls
 from agentctl.runs.project import Project
 from agentctl.runs.stats import as_claude_name, claude_name_of
@@ -29,8 +30,8 @@ def unused_agents(
         theirs[name] = max(tally.last or 0, theirs.get(name, 0))
     found = []
     for agent, use in zip(agents, uses(project, catalog, agents), strict=True):
-        own = ours.get((agent.id, agent.kind))
-        times = (own and own.last, _registry_time(use.last), theirs.get(claude_name_of(agent)))
+        own = ours.get((agent.id, agent.kind), Tally())
+        times = (own.last, _registry_time(use.last), theirs.get(claude_name_of(agent)))
         last = max(filter(None, times), default=None)
         if last is None or last < since:
             found.append(Unused(agent, last))

@@ -199,8 +199,10 @@ def _own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKin
     except AgentNotFound as error:
         path, workspace = Path(error.broken_file or ""), project.workspace
         is_temp = path.is_relative_to(workspace.temp_dir)
-        if path.is_symlink() or not (is_temp or path.is_relative_to(workspace.agents_dir)):
+        if not error.broken_file or path.is_symlink():
             raise
+        if not (is_temp or path.is_relative_to(workspace.agents_dir)):
+            raise _not_ours(error.name, str(path), verb, of_plugin=":" in error.name) from None
         return Stored(error.name, path.read_bytes(), path), "temp" if is_temp else "permanent"
     return Stored.read(agent), _own_kind(agent, verb)
 

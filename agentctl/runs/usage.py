@@ -25,7 +25,7 @@ def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Us
     journal = project.journal
     uncounted = journal.calls.uncounted_by_agent("builtin", "plugin", "permanent", "claude")
     entries = {} if catalog.registry_error() else catalog.registry.entries
-    found = []
+    found, none = [], Tally()
     for agent in agents:
         if agent.kind == "temp":
             own = temp_calls(journal, catalog, agent.name, agent.version)
@@ -34,7 +34,7 @@ def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Us
             # Of the package's agents only the designers can have an entry.
             indexed = agent.kind in ("permanent", "builtin") and agent.id.startswith(NAMESPACE)
             listed = entries.get(agent.name, {}) if indexed else {}
-            entry = _with_calls(listed, uncounted.get((agent.id, agent.kind), Tally()))
+            entry = _with_calls(listed, uncounted.get((agent.id, agent.kind), none))
         found.append(Use(entry["usageCount"], entry["lastUsed"]))
     return found
 

@@ -1,5 +1,7 @@
 """`list`, `show` and `resolve`."""
 
+import atexit
+import gc
 from typing import Annotated, Literal
 
 import typer
@@ -22,6 +24,10 @@ def list_(
 
     Example: agentctl list --kind permanent --sort usage
     """
+    # All that this short command makes is needed to its end, so collecting would only cost time.
+    gc.disable()
+    atexit.register(gc.freeze)
+
     from agentctl.cli.views.agents import listed_json, show_agents
     from agentctl.runs.usage import uses
 
@@ -36,7 +42,9 @@ def list_(
         )
     shadowed = catalog.shadowed()
     if as_json:
-        output.as_json([listed_json(agent, use, shadowed.get(agent.path)) for agent, use in rows])
+        output.as_json_rows(
+            listed_json(agent, use, shadowed.get(agent.path)) for agent, use in rows
+        )
     elif rows:
         show_agents(rows, shadowed)
     else:
