@@ -49,8 +49,7 @@ def translate_tools(fields: Mapping[str, object], translation: Translation) -> N
     # OpenCode ignores `permissions`, but whoever wrote it meant it.
     layers = [list(_rules(fields[key])) for key in ("permission", "permissions") if key in fields]
     if isinstance(written, dict):
-        off = (str(key).lower() for key, on in written.items() if on is not True and key != "*")
-        layers.append([_Rule(key, "*", "deny") for key in off])
+        layers.append([_Rule(key, "*", "deny") for key in _turned_off(written)])
     rules = [rule for layer in layers for rule in layer]
     is_open = EVERY_TOOL in names
     if is_open:
@@ -86,7 +85,7 @@ def translate_tools(fields: Mapping[str, object], translation: Translation) -> N
 def permission_for(toolset: Toolset) -> tuple[dict[str, object], list[str]]:
     """The `permission` map, and the tools that it carries."""
     permission: dict[str, object] = {"*": "deny"}
-    carried = []
+    carried: list[str] = []
     for key, tool in _NAMES.items():
         tools = ("Edit", "Write") if key == "edit" else (tool,)
         reaches = [toolset.reach(each) for each in tools]
@@ -106,6 +105,14 @@ def _tool_for(name: str) -> str | None:
     if server := _SERVER.fullmatch(name):
         return mcp_entry(server[1], "*")
     return (_NAMES | _OLDER_NAMES).get(name.lower())
+
+
+def _turned_off(tools: Mapping[object, object]) -> list[str]:
+    switches = {str(key).lower(): on is True for key, on in tools.items() if key != "*"}
+    off = [key for key, on in switches.items() if not on]
+    # OpenCode folds these three into `edit`, where the last one decides.
+    writes = [on for key, on in switches.items() if key in ("write", "edit", "patch")]
+    return [*off, "edit"] if writes and not writes[-1] else off
 
 
 def _rules(permission: object) -> Iterator[_Rule]:

@@ -1,6 +1,7 @@
 """Writes agents into another tool's project folder, and tells which exports are out of date."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from agentctl.runs.project import Project
 
 State = Literal["current", "missing", "stale", "edited", "foreign", "orphaned", "failed"]
 Action = Literal["written", "removed", "refused", "none"]
+
+_NAME_LINE = re.compile(r"""^name *[:=] *["']?([^\s"']+)["']?\s*$""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,11 @@ class _Planner:
             for path, content in self._files.items()
             if (mark := read_mark(_text(content)))
         }
+        self._declared = {
+            found[1]: path
+            for path, content in self._files.items()
+            if path not in self._marks and (found := _NAME_LINE.search(_text(content)))
+        }
 
     def plan(self, names: Sequence[str]) -> list[Export]:
         if names:
@@ -117,6 +125,10 @@ class _Planner:
         before, after = self._files.get(path), with_mark(rendering.text, agent.id)
         if before is None and os.path.lexists(path):
             return Export(agent.id, path, "failed", "refused", ["that is no file; move it away"])
+        if (rival := self._declared.get(rendering.name, path)) != path:
+            # The other tool would load one of the two, and not say which.
+            note = f"{self._project.workspace.display(rival)} has that name too; move it away"
+            return Export(agent.id, path, "failed", "refused", [note])
         state = self._state(path, agent.id, after)
         action: Action = "none" if state == "current" else "written"
         if state in ("edited", "foreign") and not self._options.force:

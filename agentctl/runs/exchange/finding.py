@@ -64,7 +64,7 @@ class Finder:
             if path.is_symlink():
                 # What a link reaches inside the tree is read where it really is, or by this name.
                 if not self._is_inside(path):
-                    if path.name in recognition.AGENT_FOLDERS or (is_wanted and by_place):
+                    if path.name in recognition.AGENT_FOLDERS or by_place:
                         yield PassedOver(self._shown(path), "It is a link that leads outside.")
                 elif is_wanted and by_place and path.is_file():
                     yield from self._read(path, by_place)

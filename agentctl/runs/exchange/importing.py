@@ -225,7 +225,7 @@ def _write(change: Change, outcomes: list[Outcome], source: Source) -> None:
         remove(change, old, "permanent", "overwritten", entry=entry)
         if entry is not None:
             change.set_entry(old.name, None)
-    for outcome in taken:
+    for outcome in sorted(taken, key=lambda each: str(each.path)):
         assert outcome.arrival is not None
         assert outcome.path is not None
         agent = outcome.arrival.with_origin(source)
