@@ -21,8 +21,8 @@ DEFAULT_SCHEMA = {
 
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7})", re.MULTILINE)
 _FIX = (
-    "Mend it, take the last good version with `git checkout -- agents/registry.json`, or move it "
-    "aside: the agents are in their own files, and each gets a new entry when it is next used."
+    "Mend it, take the last good version with `git checkout -- agents/registry.json`, or run "
+    "`agentctl doctor --fix`, which rebuilds it with the counts it can save and keeps a copy."
 )
 
 

@@ -12,6 +12,8 @@ from agentctl.cli import output
 from agentctl.cli.commands import (
     catalog,
     control,
+    doctor,
+    exchange,
     flows,
     history,
     models,
@@ -33,7 +35,9 @@ _GROUPS = {
         upkeep.delete,
         upkeep.restore,
         temp.cleanup,
+        doctor.doctor,
     ),
+    "Other tools": (exchange.import_, exchange.export),
     "Flows": (flows.check, flows.graph, flows.test, flows.schedule),
     "Runs": (running.resume, control.ps, control.stop, control.policy, history.runs, history.logs),
     "Setup": (models.models, trust.trust, upkeep.init),

@@ -1,0 +1,81 @@
+"""`doctor`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import DryRun, Json, open_project
+from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
+
+if TYPE_CHECKING:
+    from agentctl.runs.project import Project
+
+
+def doctor(
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Make the changes that are certain, and show them.")
+    ] = False,
+    include_claude: Annotated[
+        bool, typer.Option("--include-claude", help="Let --fix change .claude/agents too.")
+    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the latest --fix.")] = False,
+    dry_run: DryRun = False,
+    project_only: Annotated[
+        bool, typer.Option("--project", help="Leave out your personal agents and plugins.")
+    ] = False,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="Show every finding, not the first of each kind.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find what is wrong in your agents, registry and flows, each with its place and a fix."""
+    from agentctl.cli.views import doctor as view
+    from agentctl.runs.doctor.examination import examine
+    from agentctl.runs.doctor.repairs import repair
+
+    if undo and (fix or include_claude):
+        raise InvalidInput("--undo takes back a fix, and cannot make one.", "Give --undo alone.")
+    if include_claude and not (fix or dry_run):
+        raise InvalidInput("--include-claude only says what --fix may change.", "Add --fix.")
+    project = open_project()
+    workspace = project.workspace
+    if undo:
+        _undo(project, dry_run, as_json)
+        return
+    if fix or dry_run:
+        edits = repair(
+            project, project_only=project_only, include_claude=include_claude, dry_run=dry_run
+        )
+        view.show_edits(workspace, edits, output.console(stderr=as_json))
+        view.say_fixed(len(edits), dry_run)
+    examination = examine(project, project.catalog(), project_only=project_only)
+    findings = examination.findings
+    if as_json:
+        output.as_json([view.finding_json(workspace, finding) for finding in findings])
+    else:
+        view.show_findings(workspace, examination, show_all)
+    if any(strict or finding.severity == "error" for finding in findings):
+        raise typer.Exit(ExitCode.INVALID)
+
+
+def _undo(project: "Project", dry_run: bool, as_json: bool) -> None:
+    from agentctl.cli.views.doctor import show_edits
+    from agentctl.core.text import counted
+    from agentctl.runs.doctor.undo import undo
+
+    workspace = project.workspace
+    undone = undo(project, dry_run=dry_run)
+    show_edits(workspace, undone.edits, output.console(stderr=as_json))
+    if as_json:
+        restored = [workspace.display(edit.path) for edit in undone.edits]
+        output.as_json({"restored": restored, "changedSince": undone.changed_since})
+    verb = "Would put" if dry_run else "Put"
+    output.say(f"{verb} back {counted(len(undone.edits), 'file')}.")
+    if undone.changed_since:
+        raise AgentctlError(
+            f"Changed since the fix, and so left alone: {', '.join(undone.changed_since)}.",
+            "Take those changes back and undo again or, to keep them and reach the fix before, "
+            f"remove {workspace.display(undone.record)}.",
+        )

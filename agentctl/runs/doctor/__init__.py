@@ -1,0 +1,1 @@
+"""Finds what is wrong in a library of agents, and mends what is certain."""
