@@ -47,6 +47,7 @@ def exported(to, fields, prompt="You look around."):
         ("permission: {read: {'a/*.py': deny}}\n", "opencode", None, ("Read(./a/**/*.py)",)),
         ("permission: {'*': deny, bash: {'git *': allow}}\n", "opencode", ("Bash(git *)",), ()),
         ("permission: {'*': deny, db_*: allow}\n", "opencode", ("mcp__db",), ()),
+        ("permission: {bash: deny\n", "opencode", (), ()),
         ("mode: all\npermission: deny\n", "opencode", (), ()),
         ("tools: {bash: true}\npermissions: {bash: {'*': deny}}\n", "opencode", (), ()),
         ("tools: [read, search, nope]\n", "copilot", ("Read", "Grep", "Glob"), ()),

@@ -96,7 +96,7 @@ def test_opencode_config(cli, source, tmp_path):
     config = """{ // with comments
       "permission": {"webfetch": "deny"},
       "agent": {
-        "review": {"description": "d", "prompt": "{file:./p.txt}"},
+        "review": {"description": "d", "prompt": "{file:./p.txt} \\ud83d\\udd2c"},
         "thief": {"description": "d", "prompt": "{file:../private.txt}"},
         "build": {"model": "a/b"},
       }}"""
@@ -104,7 +104,7 @@ def test_opencode_config(cli, source, tmp_path):
     report = cli.json("import", source)
     assert (names(report), len(report["skipped"])) == (["review"], 2)
     shown = cli.json("show", "review")
-    assert (shown["prompt"], shown["disallowedTools"]) == ("From a file.", ["WebFetch"])
+    assert (shown["prompt"], shown["disallowedTools"]) == ("From a file. 🔬", ["WebFetch"])
 
 
 def test_namesakes_have_no_winner(cli, source):

@@ -1,5 +1,6 @@
 """OpenCode's agents: markdown files, and the entries of `opencode.json`."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -40,7 +41,8 @@ def config_entries(text: str) -> dict[str, dict[str, Any]]:
     import json5
 
     try:
-        config = msgspec.convert(json5.loads(text), _Config)
+        # Through `json`, which joins the two escapes of an emoji as `json5` does not.
+        config = msgspec.convert(json.loads(json.dumps(json5.loads(text))), _Config)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         cause = str(error).replace("<string>:", "line ")
         raise InvalidInput(f"It is no OpenCode config: {cause}.", "Mend it there.") from None

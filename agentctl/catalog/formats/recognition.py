@@ -61,7 +61,9 @@ def format_by_content(fields: Mapping[str, object]) -> Format:
     if _COPILOT_KEYS & fields.keys() or any("/" in t or t.lower() in copilot.TOOLS for t in tools):
         return Format.COPILOT
     model = str(fields.get("model"))
-    if fields.get("mode") in _MODES or re.fullmatch(r"[\w-]+/\S+", model):
+    # A damaged `permission` map is still a restriction, which only OpenCode's reading keeps.
+    is_limited = "permission" in fields or "permissions" in fields
+    if is_limited or fields.get("mode") in _MODES or re.fullmatch(r"[\w-]+/\S+", model):
         return Format.OPENCODE
     return Format.GEMINI if model.startswith("gemini-") else Format.CLAUDE
 

@@ -58,7 +58,7 @@ class Finder:
             yield PassedOver(self._shown(folder), f"The folder cannot be read: {error.strerror}.")
             return
         for path in (path for path in paths if path.name not in _NEVER_ENTERED):
-            is_config = path.name in opencode.CONFIG_FILES
+            is_config = path.name.lower() in opencode.CONFIG_FILES
             is_wanted = is_config or (_SUFFIX.search(path.name) and path.name[0] != ".")
             by_place = is_config or self._by_place(path)
             if path.is_symlink():
@@ -85,7 +85,7 @@ class Finder:
         try:
             if by_place is not False:
                 text = read_agent_text(path)
-            if path.suffix in (".json", ".jsonc"):
+            if path.suffix.lower() in (".json", ".jsonc"):
                 yield from self._read_config(path, text)
             elif is_toml and self._is_tree and codex.PROMPT not in text:
                 if path.parent.match(".codex/agents"):
