@@ -1,11 +1,12 @@
 """Finds flow files and compiles them against the workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.files import UnreadableFile, read_text
 from agentctl.catalog.names import check_new_name
 from agentctl.core.agent import NAMESPACE, AgentSpec
@@ -77,6 +78,27 @@ def plan_to_draw(project: Project, source: FlowText) -> tuple[Plan, list[Diagnos
 
 
 def flows_using(project: Project, name: str) -> list[str]:
+    """The flows that write this name, whether or not an agent still has it."""
+    return _flows_with(
+        project, name, lambda written: written.removeprefix("$").removeprefix(NAMESPACE) == name
+    )
+
+
+def flows_calling(project: Project, catalog: Catalog, agent: AgentSpec) -> list[str]:
+    """The flows in which a name resolves to this very agent, and not to a namesake."""
+
+    def means_it(written: str) -> bool:
+        with suppress(InvalidInput):
+            return catalog.resolve(written).agent == agent
+        return False
+
+    def is_named(written: str) -> bool:
+        return written.casefold().endswith(agent.name.casefold())
+
+    return _flows_with(project, agent.name, lambda each: is_named(each) and means_it(each))
+
+
+def _flows_with(project: Project, name: str, is_wanted: Callable[[str], bool]) -> list[str]:
     """Looks in `workflows/`, the workspace's top two levels, and at every flow that has run."""
     root = project.workspace.root
     paths = {
@@ -90,7 +112,9 @@ def flows_using(project: Project, name: str) -> list[str]:
         # A file that is no flow uses no agent; `check` is the command that says why.
         with suppress(InvalidInput, GiveUp):
             source = read_flow(project, path)
-            if name in source.text and name in _agents_named(source):
+            if name.casefold() in source.text.casefold() and any(
+                map(is_wanted, _agents_named(source))
+            ):
                 found.add(source.file)
     return sorted(found)
 
@@ -112,7 +136,7 @@ def _agents_named(source: FlowText) -> set[str]:
         if isinstance(node, syntax.Step):
             written.append(node.agent)
     own = {f"${definition.name}" for definition in tree.definitions}
-    return {name.removeprefix("$").removeprefix(NAMESPACE) for name in written if name not in own}
+    return set(written) - own
 
 
 class _Library:

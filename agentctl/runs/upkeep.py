@@ -29,6 +29,16 @@ from agentctl.runs.project import Project
 from agentctl.runs.usage import count_calls, entry_for, temp_calls
 
 
+class _NotOurs(InvalidInput):
+    def __init__(self, name: str, path: str, verb: str) -> None:
+        owner = "comes with a plugin" if ":" in name else "is one of Claude Code's files"
+        super().__init__(
+            f"{name} {owner}, so it cannot be {verb} here.",
+            f"Make a copy of your own with `agentctl import {shlex.quote(path)}`.",
+        )
+        self.name = name
+
+
 def initialise(project: Project) -> list[str]:
     """Make what a workspace lacks, and give the paths made."""
     workspace = project.workspace
@@ -133,8 +143,9 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
     """Gives the agent's name and its file's path; no path for a registry entry that had no file."""
     try:
         _own_file(project, written, "deleted")
-    except AgentNotFound as error:
-        if error.broken_file or error.name not in project.catalog().registry.entries:
+    except (AgentNotFound, _NotOurs) as error:
+        is_broken = isinstance(error, AgentNotFound) and error.broken_file
+        if is_broken or error.name not in project.catalog().registry.entries:
             raise
         with project.changing() as change:
             change.set_entry(error.name, None)
@@ -202,7 +213,7 @@ def _own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKin
         if not error.broken_file or path.is_symlink():
             raise
         if not (is_temp or path.is_relative_to(workspace.agents_dir)):
-            raise _not_ours(error.name, str(path), verb, of_plugin=":" in error.name) from None
+            raise _NotOurs(error.name, str(path), verb) from None
         return Stored(error.name, path.read_bytes(), path), "temp" if is_temp else "permanent"
     return Stored.read(agent), _own_kind(agent, verb)
 
@@ -239,12 +250,4 @@ def _own_kind(agent: AgentSpec, verb: str) -> OwnKind:
             f"{agent.id} comes with agentctl, so it cannot be {verb} here.",
             f'To vary it, define $mine := {{base: "{agent.id}", prompt: "..."}} in a flow.',
         )
-    raise _not_ours(agent.id, agent.path or "", verb, of_plugin=agent.kind == "plugin")
-
-
-def _not_ours(name: str, path: str, verb: str, *, of_plugin: bool) -> InvalidInput:
-    owner = "comes with a plugin" if of_plugin else "is one of Claude Code's files"
-    return InvalidInput(
-        f"{name} {owner}, so it cannot be {verb} here.",
-        f"Make a copy of your own with `agentctl import {shlex.quote(path)}`.",
-    )
+    raise _NotOurs(agent.id.removeprefix(NAMESPACE), agent.path or "", verb)

@@ -191,7 +191,23 @@ def test_they_run_and_are_counted_but_never_changed(cli, server, home, install):
     assert path.read_text() == agent_text("You are the user's.")
 
     cli("create", "mine", "-d", "Ours", "--prompt", "You are ours.")
-    assert "user (shadowed)" in cli("list").out
+    assert "claude (shadowed)" in cli("list").out
     [row] = cli.json("list", "--kind", "claude")
     assert (row["source"], row["shadowedBy"]["kind"]) == ("user", "permanent")
     assert [each["path"] for each in cli.json("resolve", "mine")["shadows"]] == [str(path)]
+
+
+def test_show_lists_only_the_flows_that_reach_that_agent(cli):
+    cli.write(".claude/agents/Explore.md", AGENT)
+    cli.write("builtin.flow", 'explore:"a"')
+    cli.write("own.flow", 'orchestration:Explore:"a"')
+    assert cli.json("show", "Explore")["flows"] == ["builtin.flow"]
+    assert cli.json("show", "orchestration:Explore")["flows"] == ["own.flow"]
+
+
+def test_a_stale_entry_can_be_deleted_beside_claude_codes_namesake(cli):
+    path = cli.write(".claude/agents/a.md", AGENT)
+    registry = cli.write("agents/registry.json", '{"a": {"usageCount": 3}}')
+    assert cli.json("show", "a")["usageCount"] == 0
+    cli("delete", "a")
+    assert (json.loads(registry.read_text()), path.read_text()) == ({}, AGENT)

@@ -56,15 +56,14 @@ def list_(
 def show(name: AgentName, as_json: Json = False) -> None:
     """Show one agent, with its prompt and the flows that use it."""
     from agentctl.cli.views.agents import agent_json, show_agent
-    from agentctl.core.agent import NAMESPACE
-    from agentctl.runs.flows import flows_using
+    from agentctl.runs.flows import flows_calling
     from agentctl.runs.usage import uses
 
     project = open_project()
     catalog = project.catalog()
     agent = project.resolve(name, catalog).agent
     [use] = uses(project, catalog, [agent])
-    flows = flows_using(project, agent.id.removeprefix(NAMESPACE))
+    flows = flows_calling(project, catalog, agent)
     if as_json:
         output.as_json(agent_json(agent, use) | {"prompt": agent.prompt, "flows": flows})
     else:

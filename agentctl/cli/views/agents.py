@@ -47,16 +47,16 @@ def show_agents(
     rows = [
         (
             agent.id if agent.kind == "plugin" else agent.name,
-            agent.kind,
-            f"{agent.source} (shadowed)" if agent.path in shadowed else agent.source,
+            f"{agent.kind} (shadowed)" if agent.path in shadowed else agent.kind,
             str(use.count),
+            agent.source,
             (use.last or "")[:10],
             agent.description,
         )
         for agent, use in agents
     ]
-    headings = ("NAME", "KIND", "SOURCE", "USES", "LAST USED", "DESCRIPTION")
-    show_table(headings, rows, right=["USES"], optional=["LAST USED", "DESCRIPTION", "SOURCE"])
+    headings = ("NAME", "KIND", "USES", "SOURCE", "LAST USED", "DESCRIPTION")
+    show_table(headings, rows, right=["USES"], optional=["LAST USED", "SOURCE", "DESCRIPTION"])
 
 
 def show_agent(agent: AgentSpec, use: Use, flows: Sequence[str], workspace: Workspace) -> None:
