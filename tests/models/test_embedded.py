@@ -20,7 +20,7 @@ from agentctl.models.embedded import download  # noqa: F401
 from agentctl.models.embedded.server import running_server
 from agentctl.models.embedded.weights import weights_path
 from agentctl.models.pool import ModelPool, fetch_model
-from tests.models.asking import ask, request
+from tests.models.asking import FakeToolbox, ask, request
 from tests.support.embedded import TEST_MODEL, embedded_env
 
 REF = "local:org/model"
@@ -163,6 +163,7 @@ def test_the_real_model(real_weights, capfd, caplog):
                 await model.answer(request(prompt="word " * 9000))
             with pytest.raises(ModelError, match="cut off"):
                 await model.answer(request(prompt="Tell a long story.", max_tokens=3))
+            await model.answer(request(prompt=prompts[0], toolbox=FakeToolbox("Read")))
             return answers
 
     france, japan = asyncio.run(main())

@@ -53,10 +53,10 @@ def show_edits(workspace: Workspace, edits: list[Edit], console: Console) -> Non
                 (content or b"").decode(errors="replace").splitlines()
                 for content in (edit.before, edit.after)
             )
-            names = (
+            source, target = (
                 name if each is not None else "/dev/null" for each in (edit.before, edit.after)
             )
-            lines = list(difflib.unified_diff(old, new, *names, n=1, lineterm=""))
+            lines = list(difflib.unified_diff(old, new, source, target, n=1, lineterm=""))
         for line in (*lines, ""):
             style = _DIFF_STYLES.get(line[:1], "")
             console.print(Text(output.visible(line), style), soft_wrap=True)
