@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from agentctl.core.agent import Kind
-from agentctl.core.events import Event, StepFinished, StepRevised
+from agentctl.core.events import Event, StepFinished, StepRevised, TurnFinished
 from agentctl.journal.database import Database
 
 # A request for repair or for a verdict costs tokens, but is no call of the agent.
@@ -73,6 +73,20 @@ class Calls:
                 *((agent.id, agent.kind, agent.version) if agent else (None, None, None)),
                 *(event.model, event.outcome.status),
                 *(usage.input_tokens, usage.output_tokens, usage.cost, event.seconds, event.time),
+            )
+            # The step's own row includes its turns. They are emptied, so no number is used twice.
+            self._db.run(
+                "UPDATE calls SET input_tokens = 0, output_tokens = 0, cost = 0 "
+                "WHERE run = ? AND key = ? AND purpose = 'turn'",
+                *(run, event.key),
+            )
+        elif isinstance(event, TurnFinished):
+            # So that a run which stops inside a tool loop still shows what it has spent.
+            usage = event.turn.usage
+            self._db.run(
+                "INSERT INTO calls (run, key, purpose, status, input_tokens, output_tokens, cost, "
+                "seconds, ended) VALUES (?, ?, 'turn', 'passed', ?, ?, ?, 0, ?)",
+                *(run, event.key, usage.input_tokens, usage.output_tokens, usage.cost, event.time),
             )
         elif isinstance(event, StepRevised):
             self._db.run(

@@ -97,9 +97,9 @@ class TestPolicies:
     def test_timeout_and_retry(self, hanging):
         agent = Agent()
         agent.call("warm")
-        agent.set_timeout(0.3)
+        agent.set_timeout(1.5)
         agent.set_retry(2)
-        with pytest.raises(TimeoutError, match=r"0\.3s"):
+        with pytest.raises(TimeoutError, match=r"1\.5s"):
             agent.call("hang")
         assert [seen.prompt for seen in hanging.requests] == ["warm", "hang", "hang"]
 

@@ -174,7 +174,7 @@ def test_the_rate_holds_back_the_next_request_without_using_its_timeout(cli, ser
         "--timeout",
         "2s",
     )
-    wait_until((cli.root / "late").exists)
+    wait_until(lambda: server.requests and (cli.root / "late").exists())
     assert (len(server.requests), process.alive) == (1, True)
 
 

@@ -20,9 +20,10 @@ class TestWithoutATerminal:
         [waiting] = paused.json["waiting"]
         assert (waiting["kind"], "+new" in waiting["question"]) == ("permission", True)
         assert "--allow" in paused.err
+        assert paused.json["inputTokens"] == 10
         cli("resume", "--yes", code=3)
         assert not (cli.root / "a.txt").exists()
-        cli("resume", "--allow", "Write")
+        assert cli.json("resume", "--allow", "Write")["inputTokens"] == 30
         assert (cli.root / "a.txt").read_text() == (cli.root / "b.txt").read_text() == "new\n"
         assert len(server.requests) == 3
         [stats] = cli.json("stats")

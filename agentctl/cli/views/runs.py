@@ -40,7 +40,7 @@ def show_runs(runs: Sequence[tuple[RunRecord, Tally]]) -> None:
             local_time(run.started),
             duration(run.ended - run.started if run.ended else None),
             str(tally.calls),
-            money(tally.cost) if tally.calls else "",
+            money(tally.cost) if tally.last else "",
             run.flow,
         )
         for run, tally in runs
