@@ -14,7 +14,7 @@ from typing import cast
 from agentctl.core.events import Outcome
 from agentctl.core.limits import COMMAND_OUTPUT_BYTES, MB
 
-_GRACE_SECONDS = 0.5
+_GRACE_SECONDS = 0.3
 _HALF = COMMAND_OUTPUT_BYTES // 2
 # The subshell ends the script's process group if our end of the pipe closes without a word,
 # which is how a script stops even when this process is killed.
