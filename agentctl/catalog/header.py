@@ -69,7 +69,7 @@ def read_header(text: str) -> Header:
     opening, entries = (pairs and _read_strictly(pairs, lines)) or read_leniently(lines)
     by_key = defaultdict(list)
     for entry in entries:
-        by_key[entry.key].append(entry)
+        by_key[entry.key].append(_with_dashes_noted(entry))
     return Header(opening, tuple(map(_merged, by_key.values())))
 
 
@@ -90,6 +90,12 @@ def _read_strictly(pairs: list[Pair], lines: list[str]) -> tuple[str, list[Entry
         for pair, (start, end) in zip(pairs, spans, strict=True)
     ]
     return None if any(map(swallows_a_key, entries)) else ("".join(lines[: starts[0]]), entries)
+
+
+def _with_dashes_noted(entry: Entry) -> Entry:
+    if entry.flaw or "---" not in entry.source or "---" not in str(entry.value):
+        return entry
+    return replace(entry, flaw=f"`{entry.key}` holds `---`, where Claude Code stops reading keys")
 
 
 def _merged(entries: list[Entry]) -> Entry:

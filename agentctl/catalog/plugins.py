@@ -1,6 +1,7 @@
 """The Claude Code plugins that are in use, and where each keeps its agents."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -46,6 +47,27 @@ class Plugin:
     """The folders and single files that hold its agents."""
 
 
+def _cached(cache: Path) -> dict[str, Any]:
+    """In the place of a list of installations: each plugin's newest version in the cache."""
+    versions = (
+        root
+        for root in cache.glob("*/*/*/")
+        if not any(part.startswith(".") for part in root.parts[-3:])
+        and not os.path.lexists(root / ".orphaned_at")
+    )
+    return {
+        f"{root.parent.name}@{root.parent.parent.name}": {"installPath": str(root)}
+        for root in sorted(versions, key=_recency)
+    }
+
+
+def _recency(root: Path) -> tuple[list[int], bool, float]:
+    """By version number, a release after its previews; commit hashes by the folder's time."""
+    version = re.fullmatch(r"v?([0-9]+(?:\.[0-9]+)+)(-.*)?(?:\+.*)?", root.name)
+    numbers = [int(part) for part in version[1].split(".")] if version else []
+    return numbers, not (version and version[2]), root.stat().st_mtime
+
+
 class Plugins:
     """Those of the settings, then the installed ones. What cannot be read is in `problems`."""
 
@@ -70,12 +92,15 @@ class Plugins:
         # Some releases kept format 2 in a file of its own, beside one in format 1.
         lists = (folder / "installed_plugins_v2.json", folder / "installed_plugins.json")
         path = max(filter(os.path.exists, lists), key=os.path.getmtime, default=None)
-        if path is None:
+        listed = self._read(path, _Installed).plugins if path else _cached(folder / "cache")
+        if path is None and not listed:
             return []
         switches = self._switches()
         found = []
-        for key, entry in sorted(self._read(path, _Installed).plugins.items()):
-            if switches.get(key) is False or not (chosen := self._choose(path, key, entry)):
+        for key, entry in sorted(listed.items()):
+            if switches.get(key) is False or not (
+                chosen := self._choose(path or folder, key, entry)
+            ):
                 continue
             root = folder / chosen.install_path
             if not os.path.isdir(root):  # noqa: PTH112 (`Path.is_dir` may raise)

@@ -1,5 +1,6 @@
 """Strict YAML in and out, within limits."""
 
+import io
 import re
 import sys
 from collections.abc import Mapping
@@ -77,10 +78,23 @@ class Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
+    def write_double_quoted(self, text: str, split: bool = True) -> None:
+        """With no `---`, at which Claude Code would end the frontmatter and lose the keys below."""
+        quoted = io.StringIO()
+        stream, self.stream = self.stream, quoted
+        super().write_double_quoted(text, split)
+        self.stream = stream
+        stream.write(re.sub(r"-(?=--)", r"\\x2d", quoted.getvalue()))
+
 
 def _represent_text(dumper: Dumper, text: str) -> yaml.Node:
     style = None
-    if not text.replace("\n", "").isprintable() or text.endswith("\n\n") or text.isspace():
+    if (
+        not text.replace("\n", "").isprintable()
+        or text.endswith("\n\n")
+        or text.isspace()
+        or "---" in text
+    ):
         style = '"'
     elif "\n" in text:
         style = "|"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from agentctl.catalog.names import usable_name
-from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
+from agentctl.core.agent import NAMESPACE, Kind
 from agentctl.core.errors import AgentNotFound
 from agentctl.journal.calls import Tally
 from agentctl.journal.claude_calls import ClaudeCalls, ClaudeTally
@@ -69,11 +69,10 @@ def claude_stats(
     """Claude Code's own calls, in all projects, under the names that it used."""
     tallies, durations = store.since(since), store.durations(since)
     if name is not None:
-        wanted = as_claude_name(name)
-        if not any(as_claude_name(tally.agent) == wanted for tally in store.since(0)):
-            wanted = claude_name_of(project.resolve(name).agent)
-        own = [tally for tally in tallies if as_claude_name(tally.agent) == wanted]
-        tallies = own or [ClaudeTally(wanted)]
+        if not any(claude_key(tally.agent) == claude_key(name) for tally in store.since(0)):
+            name = project.resolve(name).agent.id
+        own = [tally for tally in tallies if claude_key(tally.agent) == claude_key(name)]
+        tallies = own or [ClaudeTally(name.removeprefix(NAMESPACE))]
     return [
         ClaudeStats(tally, statistics.median(seconds), _p95(seconds))
         if (seconds := durations.get(tally.agent))
@@ -82,13 +81,9 @@ def claude_stats(
     ]
 
 
-def claude_name_of(agent: AgentSpec) -> str:
-    return agent.id.removeprefix(NAMESPACE)
-
-
-def as_claude_name(written: str) -> str:
-    """As `claude_name_of` would give it: Claude Code calls an agent by its label, we by a slug."""
-    return ":".join(map(usable_name, written.removeprefix(NAMESPACE).split(":")))
+def claude_key(written: str) -> str:
+    """The same for an id and for Claude Code's name of that agent: its label, in any case."""
+    return ":".join(map(usable_name, written.removeprefix(NAMESPACE).split(":"))).casefold()
 
 
 def _p95(seconds: list[float]) -> float:

@@ -8,7 +8,7 @@ from agentctl.core.agent import AgentSpec
 from agentctl.journal.calls import Tally
 from agentctl.journal.claude_calls import ClaudeCalls
 from agentctl.runs.project import Project
-from agentctl.runs.stats import as_claude_name, claude_name_of
+from agentctl.runs.stats import claude_key
 from agentctl.runs.usage import uses
 
 
@@ -26,12 +26,12 @@ def unused_agents(
     ours = project.journal.calls.since(0)
     theirs: dict[str, float] = {}
     for tally in claude.since(0):
-        name = as_claude_name(tally.agent)
+        name = claude_key(tally.agent)
         theirs[name] = max(tally.last or 0, theirs.get(name, 0))
     found = []
     for agent, use in zip(agents, uses(project, catalog, agents), strict=True):
         own = ours.get((agent.id, agent.kind), Tally())
-        times = (own.last, _registry_time(use.last), theirs.get(claude_name_of(agent)))
+        times = (own.last, _registry_time(use.last), theirs.get(claude_key(agent.id)))
         last = max(filter(None, times), default=None)
         if last is None or last < since:
             found.append(Unused(agent, last))

@@ -211,3 +211,15 @@ def test_a_stale_entry_can_be_deleted_beside_claude_codes_namesake(cli):
     assert cli.json("show", "a")["usageCount"] == 0
     cli("delete", "a")
     assert (json.loads(registry.read_text()), path.read_text()) == ({}, AGENT)
+
+
+def test_without_a_list_the_newest_version_in_the_cache_is_used(cli, home):
+    for folder in ("a/1.10.0", "a/1.10.0-rc1", "a/1.9.0", "a/2.0.0", "off/1.0.0"):
+        path = home / ".claude/plugins/cache/market" / folder / "agents/reviewer.md"
+        path.parent.mkdir(parents=True)
+        path.write_text(agent_text(folder))
+    (home / ".claude/plugins/cache/market/a/2.0.0/.orphaned_at").write_text("1")
+    (home / ".claude/settings.json").write_text('{"enabledPlugins": {"off@market": false}}')
+    listed = cli.json("list", "--kind", "plugin")
+    assert [(each["id"], each["source"]) for each in listed] == [("a:reviewer", "a@market")]
+    assert listed[0]["path"].endswith("a/1.10.0/agents/reviewer.md")

@@ -8,7 +8,10 @@ from tests.doctor.agents import agent, codes, findings, put, tree
 from tests.support.paths import CHECKOUT, SAMPLES, needs_samples
 
 FAULTS = {
-    "colon": (agent("colon", description="Use when: late"), "claude-skips", "error", 3),
+    "colon": (agent("colon", description="Use when: late"), "loose-yaml", "warning", 3),
+    "wrapped": (agent("wrapped", description="When: late\n  or so"), "claude-skips", "error", 3),
+    "cut": (agent("cut", "tools: Read\n", "This --- that"), "claude-misreads", "error", 3),
+    "ruled": (agent("ruled", "# --- more\ncolor: red\n"), "claude-misreads", "warning", 4),
     "late": ("\n" + agent("late"), "claude-skips", "error", 1),
     "nameless": (agent(None), "claude-skips", "error", 1),
     "dashed": (agent("-dashed"), "claude-skips", "error", 2),
@@ -77,7 +80,7 @@ def test_sound_files_raise_no_alarm(cli):
 
 def test_warnings_fail_only_when_strict(cli):
     cli.write("agents/a.md", agent(extra="model: mystery\n", description="Use when: late"))
-    assert codes(cli) == ["claude-skips", "unknown-model", "missing-entry"]
+    assert codes(cli) == ["unknown-model", "loose-yaml", "missing-entry"]
     cli("doctor", code=0)
     cli("doctor", "--strict", code=2)
 
@@ -156,7 +159,7 @@ def test_the_public_samples(cli, home):
     for path in (folder, *folder.rglob("*/")):
         path.chmod(0o755)
     left = {"duplicate-name": 5, "no-usable-tool": 23, "builtin-name": 1}
-    assert Counter(codes(cli)) == {"claude-skips": 9, **left}
+    assert Counter(codes(cli)) == {"loose-yaml": 9, **left}
     listed, before = cli.json("list"), tree(folder)
     assert Counter(codes(cli, "--fix", "--include-claude")) == left
     assert cli.json("list") == listed

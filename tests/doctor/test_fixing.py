@@ -50,7 +50,7 @@ def test_fix_never_gives_an_agent_a_tool_or_a_power(cli):
     slip = cli.write(".claude/agents/a.md", agent("slip", "tools: Raed, Bsah\n", "When: late"))
     none = cli.write(".claude/agents/b.md", agent("none", "tools:\n", "When: late"))
     texts = {
-        "c": agent("bold", "permissionMode: bypassPermissions\n", "When: late"),
+        "c": agent("bold", "permissionMode: bypassPermissions\n", "When: late\n  or so"),
         "d": "\n" + agent("keyed", "tols: Read\n"),
     }
     paths = {name: cli.write(f".claude/agents/{name}.md", text) for name, text in texts.items()}

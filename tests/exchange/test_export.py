@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from agentctl.catalog.formats.format import Format
 from tests.exchange.files import agent, header, put, snapshot
@@ -81,3 +82,10 @@ def test_a_namesake_in_another_file_stops_the_export(cli):
     cli.write(".claude/agents/team/lookout.md", agent(body="By hand."))
     assert "lookout.md has that name" in cli("export", "--to", "claude", code=1).out
     assert not (cli.root / ".claude/agents/scout.md").exists()
+
+
+def test_three_dashes_do_not_cut_the_tools_off_a_claude_export(cli):
+    cli.write("agents/a.md", "---\ndescription: x ---- y\n# --- limits\ntools: Read\n---\nRead.")
+    cli("export", "--to", "claude", code=0)
+    seen = (cli.root / ".claude/agents/a.md").read_text().split("---")[1]
+    assert yaml.safe_load(seen) == {"description": "x ---- y", "tools": "Read", "name": "a"}

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,8 @@ INSTALLED = CHECKOUT / ".cache" / "claude-code" / "node_modules" / ".bin"
 ISOLATED = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
-def test_the_real_cli(home, tmp_path):
+@pytest.mark.parametrize("area", ["models", "doctor"])
+def test_the_real_cli(home, tmp_path, area):
     if not (INSTALLED / "claude").exists():
         pytest.skip("the Claude Code CLI is not in .cache/; .ci/run installs it")
     env = {"HOME": str(home), "PATH": f"{INSTALLED}:/usr/sbin:/usr/bin:/sbin:/bin"}
@@ -21,7 +21,7 @@ def test_the_real_cli(home, tmp_path):
         pytest.skip("the Claude Code CLI is run only in a network namespace; none can be made here")
     env["OUTER_NETWORK"] = os.readlink("/proc/self/ns/net")  # noqa: PTH115
     inner = [sys.executable, "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider"]
-    inner += [f"--basetemp={tmp_path}/inner", str(Path(__file__).with_name("in_namespace.py"))]
+    inner += [f"--basetemp={tmp_path}/inner", f"tests/{area}/in_namespace.py"]
     done = subprocess.run(
         [*ISOLATED, *inner], cwd=CHECKOUT, env=env, capture_output=True, text=True
     )

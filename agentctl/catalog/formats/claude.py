@@ -1,8 +1,10 @@
 """Claude Code's sub-agents. The format is ours, so all of a file is carried both ways."""
 
+import re
 from collections.abc import Mapping
 
 from agentctl.catalog.agent_file import AgentFile, powers, with_fields
+from agentctl.catalog.document import split_document
 from agentctl.catalog.formats.carrying import model_of
 from agentctl.catalog.formats.format import Rendering, Translation
 
@@ -22,7 +24,7 @@ def render(agent: AgentFile, text: str) -> Rendering:
     if agent.fields.get("name") != agent.name:
         changes["name"] = agent.name
     if not all(_is_plain(agent.fields.get(key, [])) for key in ("tools", "disallowedTools")):
-        # Claude Code would take a map, or an empty string, for no restriction at all.
+        # Claude Code finds no tool in a map.
         changes["tools"] = None if agent.tools is None else list(agent.tools)
         changes["disallowedTools"] = list(agent.disallowed_tools) or None
     if agent.model and _names_a_provider(agent.model):
@@ -34,7 +36,12 @@ def render(agent: AgentFile, text: str) -> Rendering:
         notes.append("`limits` stays in the file, but has no effect there")
     if gained := powers(agent):
         notes.append(f"Claude Code will act on: {', '.join(gained)}")
-    return Rendering(agent.name, with_fields(text, changes), notes)
+    file = split_document(with_fields(text, changes))
+    # Values have theirs escaped by now, so these dashes are in comments.
+    header, shortened = re.subn(r"-{3,}", "--", file.header)
+    if shortened:
+        notes.append("`---` in a comment is written `--`, or the frontmatter would end there")
+    return Rendering(agent.name, file.opening + header + file.closing + file.body, notes)
 
 
 def _is_plain(value: object) -> bool:

@@ -21,6 +21,7 @@ TITLES = {
     "no-usable-tool": "Tool lists in which nothing resolves",
     "unknown-model": "Models that agentctl cannot run",
     "claude-misreads": "Frontmatter that Claude Code reads otherwise",
+    "loose-yaml": "Frontmatter that Claude Code loads, but stricter tools refuse",
     "builtin-name": "Agents with a built-in's name",
     "shadowed-name": "Agents hidden by another of the same name",
     "broken-plugin": "Plugins that cannot be read",

@@ -13,7 +13,8 @@ _KNOWN_TYPES = (
     *("user", "assistant", "system", "progress", "attachment", "queue-operation", "summary"),
     *("file-history-snapshot", "attribution-snapshot", "content-replacement", "worktree-state"),
     *("custom-title", "ai-title", "last-prompt", "tag", "pr-link", "mode", "permission-mode"),
-    *("agent-name", "agent-color", "agent-setting"),
+    *("agent-name", "agent-color", "agent-setting", "atis-latch", "cost-state", "tools-used"),
+    *("api-request", "api-request-blob", "api-request-route", "api-request-shape"),
 )
 _NAME_LENGTH = 256
 _LONGEST_MS = 10**12
