@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-_MARK = re.compile(r"^# agentctl-export: (.+) ([0-9a-f]{16})\r?$\n?", re.MULTILINE)
+_MARK = re.compile(r"^# agentctl-export: (.+) ([0-9a-f]{16})( in-place)?\r?$\n?", re.MULTILINE)
 _OPENING_FENCE = re.compile(r"\ufeff?---[ \t]*\r?\n")
 _CLOSING_FENCE = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
 
@@ -15,19 +15,22 @@ class ExportMark:
 
     agent_id: str
     digest: str
+    in_place: bool = False
+    """The agent is one of Claude Code's, whose id a workspace agent can have too."""
 
 
 def read_mark(text: str) -> ExportMark | None:
     """The mark of an exported file, or None when `text` is no export."""
     found = _find(text)
-    return ExportMark(found[1], found[2]) if found else None
+    return ExportMark(found[1], found[2], bool(found[3])) if found else None
 
 
-def with_mark(text: str, agent_id: str) -> str:
+def with_mark(text: str, agent_id: str, *, in_place: bool = False) -> str:
     """`text` with its mark: the first line of the frontmatter, or of a file that has none."""
     fence = _OPENING_FENCE.match(text)
     at = fence.end() if fence else 0
-    return f"{text[:at]}# agentctl-export: {agent_id} {digest_of(text)}\n{text[at:]}"
+    mark = f"# agentctl-export: {agent_id} {digest_of(text)}{' in-place' if in_place else ''}"
+    return f"{text[:at]}{mark}\n{text[at:]}"
 
 
 def without_mark(text: str) -> str:

@@ -47,13 +47,17 @@ class Plugin:
     """The folders and single files that hold its agents."""
 
 
+def is_superseded(root: Path) -> bool:
+    """Whether Claude Code has marked this version of a plugin as no longer in use."""
+    return os.path.lexists(root / ".orphaned_at")
+
+
 def _cached(cache: Path) -> dict[str, Any]:
     """In the place of a list of installations: each plugin's newest version in the cache."""
     versions = (
         root
         for root in cache.glob("*/*/*/")
-        if not any(part.startswith(".") for part in root.parts[-3:])
-        and not os.path.lexists(root / ".orphaned_at")
+        if not any(part.startswith(".") for part in root.parts[-3:]) and not is_superseded(root)
     )
     return {
         f"{root.parent.name}@{root.parent.parent.name}": {"installPath": str(root)}

@@ -89,3 +89,17 @@ def test_three_dashes_do_not_cut_the_tools_off_a_claude_export(cli):
     cli("export", "--to", "claude", code=0)
     seen = (cli.root / ".claude/agents/a.md").read_text().split("---")[1]
     assert yaml.safe_load(seen) == {"description": "x ---- y", "tools": "Read", "name": "a"}
+
+
+def test_a_personal_agent_is_exported_only_when_named(cli, home):
+    personal = home / ".claude/agents/a.md"
+    personal.parent.mkdir(parents=True)
+    personal.write_text("---\nname: a\ndescription: Private\n---\nMy own notes.")
+    cli.write("agents/a.md", "---\ndescription: Shared\ntools: Read\n---\nRead.")
+    cli("export", "--to", "gemini", code=0)
+    cli("delete", "a", code=0)
+    assert states(cli, "gemini", 1) == {"a": "orphaned"}
+    cli("export", "a", "--to", "gemini", code=0)
+    assert states(cli, "gemini", 0) == {"a": "current"}
+    personal.write_text(personal.read_text() + " More.")
+    assert states(cli, "gemini", 1) == {"a": "stale"}

@@ -193,3 +193,12 @@ def test_credentials_are_neither_recorded_nor_shown(cli, source, home):
 def test_bad_sources(cli, arguments, said):
     assert said in cli("import", *arguments, code=2).err
     assert not list(cli.root.iterdir())
+
+
+def test_a_superseded_plugin_version_is_not_imported(cli):
+    for version in ("1.0", "2.0"):
+        text = f"---\nname: scout\ndescription: Version {version}\n---\nYou scout."
+        cli.write(f"cache/p/{version}/agents/scout.md", text)
+    cli.write("cache/p/1.0/.orphaned_at", "1")
+    added = cli.json("import", "cache")["added"]
+    assert [(each["name"], each["file"]) for each in added] == [("scout", "p/2.0/agents/scout.md")]

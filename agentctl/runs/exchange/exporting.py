@@ -67,11 +67,9 @@ class _Planner:
         self._folder = project.workspace.root / dialect.folder
         paths = sorted(self._folder.rglob(f"*{Path('x' + dialect.suffix).suffix}"))
         self._files = {path: path.read_bytes() for path in paths if path.is_file()}
-        self._marks = {
-            path: mark.agent_id
-            for path, content in self._files.items()
-            if (mark := read_mark(_text(content)))
-        }
+        marks = {path: read_mark(_text(content)) for path, content in self._files.items()}
+        self._marks = {path: mark.agent_id for path, mark in marks.items() if mark}
+        self._in_place = {mark.agent_id for mark in marks.values() if mark and mark.in_place}
         self._declared = {
             found[1]: path
             for path, content in self._files.items()
@@ -107,8 +105,9 @@ class _Planner:
                 if not isinstance(error, AgentNotFound) or error.broken_file:
                     failures.append(Export(agent_id, None, "failed", "refused", [explained(error)]))
                 continue
-            # With its agent gone, the name may lead to the export itself.
-            if Path(agent.path or "") not in self._marks:
+            # With its agent gone, the name may lead to the export itself, or to a personal agent.
+            is_stand_in = agent.kind == "claude" and agent_id not in self._in_place
+            if not is_stand_in and Path(agent.path or "") not in self._marks:
                 agents.append(agent)
         return agents, failures
 
@@ -122,7 +121,8 @@ class _Planner:
         if Path(os.path.realpath(source)).is_relative_to(os.path.realpath(self._folder)):
             return Export(agent.id, source, "current", notes=["its own file is in that folder"])
         path = self._folder / f"{rendering.name}{self._dialect.suffix}"
-        before, after = self._files.get(path), with_mark(rendering.text, agent.id)
+        before = self._files.get(path)
+        after = with_mark(rendering.text, agent.id, in_place=agent.kind == "claude")
         if before is None and os.path.lexists(path):
             return Export(agent.id, path, "failed", "refused", ["that is no file; move it away"])
         if (rival := self._declared.get(rendering.name, path)) != path:

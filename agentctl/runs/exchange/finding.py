@@ -14,6 +14,7 @@ from agentctl.catalog.files import UnreadableFile
 from agentctl.catalog.formats import codex, opencode, recognition
 from agentctl.catalog.formats.format import Format
 from agentctl.catalog.header import read_header
+from agentctl.catalog.plugins import is_superseded
 from agentctl.core.errors import InvalidInput
 
 _NEVER_ENTERED = (".git", ".agentctl", "node_modules", ".venv", "venv", "__pycache__")
@@ -69,7 +70,8 @@ class Finder:
                 elif is_wanted and by_place and path.is_file():
                     yield from self._read(path, by_place)
             elif path.is_dir():
-                yield from self._walk(path)
+                if not is_superseded(path):
+                    yield from self._walk(path)
             elif is_wanted and path.is_file():
                 yield from self._read(path, by_place)
 
