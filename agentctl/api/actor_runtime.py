@@ -35,8 +35,7 @@ class SingleThreadedAgentRuntime(Runtime):
 
     @property
     def unprocessed_messages_count(self) -> int:
-        """Those in mailboxes; a message past a full one is still with its waiting sender."""
-        return sum(min(len(box.queue or ()), self._mailbox_size) for box in self._backlog)
+        return self._dispatcher.queued
 
     async def register_factory(
         self,
@@ -141,7 +140,7 @@ class SingleThreadedAgentRuntime(Runtime):
 
     async def _instance(self, agent: AgentId) -> Any:
         return await self._instances.obtain(
-            self._instances.box_for(agent, self._kind(agent.type)), self._release
+            self._instances.box_for(agent, self._kind(agent.type)), self._dispatcher.release
         )
 
     def _unheard(self, agent: AgentId, error: BaseException) -> None:

@@ -98,11 +98,11 @@ class _Call:
     async def _run(self) -> str:
         self._task = asyncio.current_task()
         try:
-            from agentctl.api.calling import call_agent
+            from agentctl.api.calling import ModelCall
 
             if self._interrupted:
                 raise asyncio.CancelledError
-            return await call_agent(self._agent, self._agent._source, *self._work)
+            return await ModelCall(self._agent, self._agent._source, *self._work).answer()
         except InvalidInput as error:
             self._agent.begin()
             self._agent.end("agent_error")

@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import aclosing, closing, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from agentctl.core.limits import MAX_TURNS
 from agentctl.core.model import Toolbox, Turn
 from agentctl.core.settings import Limits, Settings
 from agentctl.core.supervision import Leave
-from agentctl.models.choice import ModelChoice, choose_model
+from agentctl.models.choice import choose_model
 from agentctl.models.pool import ModelPool, fetch_model
 from agentctl.models.unsupervised import NoSupervisor
 from agentctl.runs.limits import RunLimits
@@ -34,7 +34,6 @@ from agentctl.runtime.gate import StepGate, Traffic
 from agentctl.runtime.handling import Done
 from agentctl.runtime.ids import AgentId
 from agentctl.runtime.mailbox import Kind, current_delivery
-from agentctl.runtime.member import Member
 from agentctl.runtime.policy import Policy
 from agentctl.runtime.runtime import Runtime
 from agentctl.runtime.workflow import current_workflow, logger
@@ -120,122 +119,121 @@ class _Unattended(NoSupervisor):
         return toolbox
 
 
-async def call_agent(
-    agent: "Agent",
-    source: FromCatalog | None,
-    prompt: str,
-    max_tokens: int | None,
-    folder: Path,
-    env: Mapping[str, str],
-) -> str:
-    project = Project(source.workspace if source else Workspace.find(folder), env)
-    spec = msgspec.structs.replace(
-        source.spec if source else _PLAIN, prompt=agent.system_prompt or ""
-    )
-    limits = RunLimits(Limits(max_tokens=max_tokens), project)
-    choice = choose_model(
-        forced=agent.provider,
-        requested=spec.model,
-        settings=project.settings,
-        env=project.model_env,
-    )
-    for note in choice.notes:
-        _say_once(note)
-    policies = [agent.policy]
-    for workflow in dict.fromkeys((agent.workflow, current_workflow())):
-        workflow.policy = workflow.policy or Policy(limits.of_run)
-        policies.append(workflow.policy)
-    for policy in (*policies, *(payer.policy for payer in _payers(agent))):
-        limits.check_budget(policy, [choice.ref])
-    if choice.embedded:
-        await asyncio.to_thread(fetch_model, choice.ref, lambda label, *_: _say_once(label))
-
-    began = time.monotonic()
-    async with agent.policy.slots or nullcontext():
-        done = await _deliver(
-            agent, spec, project, prompt, choice, limits.of_step(spec), policies, source
+class ModelCall:
+    def __init__(
+        self,
+        agent: "Agent",
+        source: FromCatalog | None,
+        prompt: str,
+        max_tokens: int | None,
+        folder: Path,
+        env: Mapping[str, str],
+    ) -> None:
+        """Raises `InvalidInput` if the call cannot be made."""
+        self._agent = agent
+        self._source = source
+        self._prompt = prompt
+        self._project = project = Project(
+            source.workspace if source else Workspace.find(folder), env
         )
-    if source:
-        seconds = time.monotonic() - began
-        await asyncio.to_thread(record_call, project, spec, prompt, choice.ref, done, seconds)
-    if done.outcome.status == "passed":
-        return done.outcome.output
-    message = f"The call to {agent.name} failed: {done.outcome.error}"
-    raise CallTimedOut(message) if done.timed_out else CallFailed(message)
+        spec = source.spec if source else _PLAIN
+        self._spec = msgspec.structs.replace(spec, prompt=agent.system_prompt or "")
+        self._model = choose_model(
+            forced=agent.provider,
+            requested=spec.model,
+            settings=project.settings,
+            env=project.model_env,
+        )
+        limits = RunLimits(Limits(max_tokens=max_tokens), project)
+        self._limits = limits.of_step(spec)
+        self._policies = [agent.policy]
+        for workflow in dict.fromkeys((agent.workflow, current_workflow())):
+            workflow.policy = workflow.policy or Policy(limits.of_run)
+            self._policies.append(workflow.policy)
+        # A call made by an actor's handler is that actor's spending too.
+        handler = current_delivery.get()
+        self._payers = list(dict.fromkeys([agent, handler.box.kind.member if handler else agent]))
+        for policy in (*self._policies, *(payer.policy for payer in self._payers)):
+            limits.check_budget(policy, [self._model.ref])
+        self._granted = [*parse_rules(project.settings.allow), *(source.allow if source else ())]
+        self._engine = _engine(os.getpid())
+        self._earlier_refusal = self._engine.refusals.get(self._model.ref)
 
+    async def answer(self) -> str:
+        ref = self._model.ref
+        for note in self._model.notes:
+            _say_once(note)
+        if self._model.embedded:
+            await asyncio.to_thread(fetch_model, ref, lambda label, *_: _say_once(label))
+        async with self._agent.policy.slots or nullcontext():
+            began = time.monotonic()
+            done = await self._deliver()
+        if done.halts:
+            self._engine.refusals[ref] = done.outcome
+        if self._source:
+            seconds = time.monotonic() - began
+            await asyncio.to_thread(
+                record_call, self._project, self._spec, self._prompt, ref, done, seconds
+            )
+        if done.outcome.status == "passed":
+            return done.outcome.output
+        raise (CallTimedOut if done.timed_out else CallFailed)(self._failure(done.outcome))
 
-async def _deliver(
-    agent: "Agent",
-    spec: AgentSpec,
-    project: Project,
-    prompt: str,
-    choice: ModelChoice,
-    limits: Limits,
-    policies: list[Policy],
-    source: FromCatalog | None,
-) -> Done:
-    engine, settings = _engine(os.getpid()), project.settings
-    granted = [*parse_rules(settings.allow), *(source.allow if source else ())]
-    rules, folders, root = (
-        Rules(granted),
-        list(map(Path, settings.add_dirs)),
-        project.workspace.root,
-    )
-    workbench = Workbench(root, folders, project.env, rules, settings.mcp_servers, _say_once)
-    models = engine.models(settings, project.model_env)
-    around = Surroundings(root, folders, project.env, models, workbench, granted.copy)
-    recipient = AgentId(f"call-{next(_numbers)}", agent.agent_id)
-    kind = Kind(partial(ModelActor, spec, around), agent, governs_itself=True)
-    engine.runtime.register_kind(recipient.type, kind)
-    keeper, earlier_refusal = _Unattended(rules), engine.refusals.get(choice.ref)
-
-    def check() -> None:
-        """A refusal stops the calls that were under way then. A later one may find it mended."""
-        if (refusal := engine.refusals.get(choice.ref)) and refusal is not earlier_refusal:
-            raise CallFailed(f"The call to {agent.name} failed: {refusal.error}")
-
-    try:
-        async with aclosing(workbench):
-            for attempt in itertools.count(1):
-                deadline = Deadline(agent.policy.timeout or limits.seconds, agent.wait)
-                message = Prompt(
-                    text=prompt,
-                    shown=prompt,
-                    model=choice,
-                    with_tools=choice.offers_tools,
-                    max_turns=limits.max_turns or MAX_TURNS,
-                    max_tokens=limits.max_tokens,
-                    on_text=lambda _: None,
-                    gate=StepGate(
-                        engine.traffic,
-                        policies,
-                        choice.ref,
-                        deadline,
-                        check=check,
-                        payers=_payers(agent),
-                    ),
-                    keeper=keeper,
-                    deadline=deadline,
-                )
-                done: Done = await engine.runtime.call(message, recipient)
-                if done.halts:
-                    engine.refusals[choice.ref] = done.outcome
+    async def _deliver(self) -> Done:
+        runtime, rules = self._engine.runtime, Rules(self._granted)
+        around, keeper = self._surroundings(rules), _Unattended(rules)
+        recipient = AgentId(f"call-{next(_numbers)}", self._agent.agent_id)
+        kind = Kind(partial(ModelActor, self._spec, around), self._agent, governs_itself=True)
+        runtime.register_kind(recipient.type, kind)
+        try:
+            for _ in range(self._agent.policy.attempts or 1):
+                done: Done = await runtime.call(self._message(keeper), recipient)
                 # With no journal to go on from, another attempt would repeat the tools' effects.
-                if (
-                    not done.timed_out
-                    or keeper.used_tools
-                    or attempt >= (agent.policy.attempts or 1)
-                ):
+                if not done.timed_out or keeper.used_tools:
                     break
             return done
-    finally:
-        engine.runtime.forget(recipient, with_its_type=True)
+        finally:
+            runtime.forget(recipient, with_its_type=True)
+            await around.workbench.aclose()
 
+    def _surroundings(self, rules: Rules) -> Surroundings:
+        project, settings = self._project, self._project.settings
+        root, folders = project.workspace.root, list(map(Path, settings.add_dirs))
+        workbench = Workbench(root, folders, project.env, rules, settings.mcp_servers, _say_once)
+        models = self._engine.models(settings, project.model_env)
+        return Surroundings(root, folders, project.env, models, workbench, self._granted.copy)
 
-def _payers(agent: Member) -> list[Member]:
-    """A call made by an actor's handler is that actor's spending too."""
-    handler = current_delivery.get()
-    return list(dict.fromkeys([agent, *([handler.box.kind.member] if handler else [])]))
+    def _message(self, keeper: _Unattended) -> Prompt:
+        deadline = Deadline(self._agent.policy.timeout or self._limits.seconds, self._agent.wait)
+        gate = StepGate(
+            self._engine.traffic,
+            self._policies,
+            self._model.ref,
+            deadline,
+            check=self._stop_if_refused,
+            payers=self._payers,
+        )
+        return Prompt(
+            text=self._prompt,
+            shown=self._prompt,
+            model=self._model,
+            with_tools=self._model.offers_tools,
+            max_turns=self._limits.max_turns or MAX_TURNS,
+            max_tokens=self._limits.max_tokens,
+            on_text=lambda _: None,
+            gate=gate,
+            keeper=keeper,
+            deadline=deadline,
+        )
+
+    def _stop_if_refused(self) -> None:
+        """A refusal stops the calls that were under way then. A later one may find it mended."""
+        refusal = self._engine.refusals.get(self._model.ref)
+        if refusal and refusal is not self._earlier_refusal:
+            raise CallFailed(self._failure(refusal))
+
+    def _failure(self, outcome: Outcome) -> str:
+        return f"The call to {self._agent.name} failed: {outcome.error}"
 
 
 _PLAIN = AgentSpec(id="agent", name="agent", kind="builtin", description="", prompt="", tools=())

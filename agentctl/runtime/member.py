@@ -71,7 +71,8 @@ class Member:
 
     def set_retry(self, attempts: int | None) -> None:
         """How often a call is tried in all; 1 means no retry."""
-        _positive("attempts", attempts)
+        if _positive("attempts", attempts) and not isinstance(attempts, int):
+            raise ValueError(f"attempts must be a whole number; got {attempts!r}")
         self.policy.attempts = attempts
 
     def set_budget(
