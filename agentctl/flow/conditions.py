@@ -1,7 +1,7 @@
 """Reads a guard's condition: exact where the flow's names allow it, else words for a model."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,11 @@ def atoms(condition: Condition) -> list[Condition]:
             return [atom for operand in condition.operands for atom in atoms(operand)]
         case _:
             return [condition]
+
+
+def any_judged(guards: Iterable[plan.Guard]) -> bool:
+    tests = (atom for guard in guards if guard.condition for atom in atoms(guard.condition))
+    return any(isinstance(test, plan.Judged) for test in tests)
 
 
 def variables_read(condition: Condition) -> list[Variable]:

@@ -7,7 +7,7 @@ import msgspec
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.flow import plan
-from agentctl.flow.conditions import atoms
+from agentctl.flow.conditions import any_judged
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.refs import PROVIDERS
 from agentctl.runs.project import Project
@@ -64,8 +64,5 @@ def check_model_name(project: Project, name: str) -> None:
 
 def _needs_judge(node: plan.Node) -> bool:
     if isinstance(node, plan.Choice):
-        guards = [guard for branch in node.branches for guard in branch.guards]
-    else:
-        guards = [node.guard] if isinstance(node, plan.Test) else []
-    tests = (atom for guard in guards if guard.condition for atom in atoms(guard.condition))
-    return any(isinstance(test, plan.Judged) for test in tests)
+        return any(any_judged(branch.guards) for branch in node.branches)
+    return isinstance(node, plan.Test) and any_judged([node.guard])

@@ -1,7 +1,6 @@
 """Journals a call of a catalog agent that was made from Python, as a run of one step."""
 
 import time
-import uuid
 from contextlib import closing
 
 from agentctl.core.agent import AgentSpec
@@ -9,6 +8,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.events import Callee, RunEnded, RunStarted, StepFinished, StepStarted
 from agentctl.core.text import well_formed
 from agentctl.runs.project import Project
+from agentctl.runs.run import new_run_id
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.usage import catch_up
 from agentctl.runtime.handling import Done
@@ -21,7 +21,7 @@ def record_call(
     project: Project, agent: AgentSpec, prompt: str, model: str, done: Done, seconds: float
 ) -> None:
     """The answer has been paid for, so a journal that cannot be written is only a warning."""
-    run, ended = uuid.uuid4().hex[:8], time.time()
+    run, ended = new_run_id(), time.time()
     began = ended - seconds
     callee = Callee(agent.id, agent.kind, agent.version)
     # The run has completed whatever the step's outcome: there is nothing to resume.

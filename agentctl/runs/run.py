@@ -47,13 +47,17 @@ class Run:
         self.project.journal.runs.store_options(self.record, msgspec.json.encode(self.options))
 
 
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:8]
+
+
 @contextmanager
 def start(project: Project, plan: Plan, choices: Choices, options: Options) -> Iterator[Run]:
     if any(choice.embedded for choice in choices.values()):
         plan.context_characters = EMBEDDED_CONTEXT_CHARACTERS
     options.models = {name: choice.ref for name, choice in choices.items()}
     catch_up(project)
-    run_id = uuid.uuid4().hex[:8]
+    run_id = new_run_id()
     lock = locks.take(project, run_id)
     try:
         with project.changing() as change:

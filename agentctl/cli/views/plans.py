@@ -1,11 +1,11 @@
-"""A Plan as text: `graph`, `run --dry-run` and `resume --dry-run`."""
+"""A Plan as text: `graph` and `run --dry-run`."""
 
 from typing import Any
 
 from agentctl.cli import output
 from agentctl.cli.views.agents import tools_text
 from agentctl.flow import plan
-from agentctl.flow.conditions import atoms
+from agentctl.flow.conditions import any_judged
 from agentctl.flow.outline import Row, outline
 from agentctl.runs.choices import Choices, requested_model
 
@@ -32,7 +32,7 @@ def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
         output.say(f"A real run needs values for: {', '.join(missing)}")
 
 
-def steps_json(flow: plan.Plan, choices: Choices | None = None) -> list[dict[str, Any]]:
+def steps_json(flow: plan.Plan, choices: Choices) -> list[dict[str, Any]]:
     steps = []
     for row in outline(flow):
         node = row.node
@@ -40,11 +40,10 @@ def steps_json(flow: plan.Plan, choices: Choices | None = None) -> list[dict[str
             step: dict[str, Any] = {"key": row.place, "line": node.line, "var": node.var}
             if isinstance(node, plan.CallAgent):
                 agent = flow.agents[node.agent]
-                model = choices[requested_model(flow, node)].ref if choices else None
                 step |= {
                     "agent": agent.id,
                     "kind": agent.kind,
-                    "model": model,
+                    "model": choices[requested_model(flow, node)].ref,
                     "tools": agent.tools,
                 }
             else:
@@ -77,9 +76,10 @@ def _remarks(row: Row) -> str:
         remarks.append("does not stop")
     if isinstance(node, plan.Jump):
         remarks.append(f"up to {node.max_passes} passes")
-    if isinstance(node, plan.Choice) and row.branch is not None:
-        conditions = [guard.condition for guard in node.branches[row.branch].guards]
-        tests = (atom for condition in filter(None, conditions) for atom in atoms(condition))
-        if any(isinstance(test, plan.Judged) for test in tests):
-            remarks.append("a model judges")
+    if (
+        isinstance(node, plan.Choice)
+        and row.branch is not None
+        and any_judged(node.branches[row.branch].guards)
+    ):
+        remarks.append("a model judges")
     return f"  ({'; '.join(remarks)})" if remarks else ""
