@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from agentctl.core import wording
 from agentctl.core.events import Judgement
 from agentctl.flow.plan import EVERY, CallAgent, FieldPath, spell_path
 from agentctl.flow.results import Result, parse_json
 
-NO_PROMPT = "Carry out your role as your instructions describe it."
+NO_PROMPT = wording.NO_PROMPT
 CUT = "[earlier results were cut to fit]"
 
 JUDGE = (
@@ -31,7 +32,7 @@ def with_context(prompt: str, history: Sequence[Sequence[Result]], cut: bool, bu
         return prompt
     newest_first = (result for batch in reversed(history) for result in reversed(batch))
     shown = _show(newest_first, budget, cut)
-    return f"Results of the earlier steps of this workflow:\n\n{shown}\n\nYour task:\n{prompt}"
+    return f"{wording.BEFORE_CONTEXT}{shown}{wording.AFTER_CONTEXT}{prompt}"
 
 
 def with_format(prompt: str, step: CallAgent) -> str:

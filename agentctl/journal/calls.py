@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from agentctl.core.agent import Kind
-from agentctl.core.events import Event, StepFinished, StepRevised, TurnFinished
+from agentctl.core.events import Event, StepFinished, StepRevised, StepStarted, TurnFinished
+from agentctl.core.wording import AUTO, task_in
 from agentctl.journal.database import Database
 
 # A request for repair or for a verdict costs tokens, but is no call of the agent.
@@ -61,18 +62,23 @@ class Transfer(msgspec.Struct, frozen=True):
 class Calls:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._tasks: dict[tuple[int, str], str | None] = {}
 
     def record(self, run: int, event: Event) -> None:
-        if isinstance(event, StepFinished) and event.usage:
+        if isinstance(event, StepStarted) and event.purpose == "agent":
+            # A search that learnt from its own choices would only grow surer of its mistakes.
+            self._tasks[run, event.key] = None if event.label == AUTO else task_in(event.prompt)
+        elif isinstance(event, StepFinished) and event.usage:
             agent, usage = event.agent, event.usage
             self._db.run(
                 "INSERT INTO calls (run, key, purpose, agent, kind, version, model, status, "
-                "input_tokens, output_tokens, cost, seconds, ended) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "input_tokens, output_tokens, cost, seconds, ended, task) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(run, event.key, event.purpose),
                 *((agent.id, agent.kind, agent.version) if agent else (None, None, None)),
                 *(event.model, event.outcome.status),
                 *(usage.input_tokens, usage.output_tokens, usage.cost, event.seconds, event.time),
+                self._tasks.pop((run, event.key), None),
             )
             # The step's own row includes its turns. They are emptied, so no number is used twice.
             self._db.run(

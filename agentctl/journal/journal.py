@@ -4,6 +4,7 @@ from pathlib import Path
 
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
+from agentctl.journal.handled import Handled
 from agentctl.journal.orders import Orders
 from agentctl.journal.removals import Removals
 from agentctl.journal.runs import Runs
@@ -14,6 +15,7 @@ class Journal:
         self._db = Database(path)
         self.calls = Calls(self._db)
         self.runs = Runs(self._db, self.calls)
+        self.handled = Handled(self._db)
         self.orders = Orders(self._db)
         self.removals = Removals(self._db)
         self.transaction = self._db.transaction

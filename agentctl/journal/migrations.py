@@ -74,4 +74,10 @@ MIGRATIONS: list[tuple[str, ...]] = [
             change BLOB NOT NULL
         )""",
     ),
+    (
+        # The start of the step's own prompt, and what a guard's judge said of the answer.
+        "ALTER TABLE calls ADD COLUMN task TEXT",
+        "ALTER TABLE calls ADD COLUMN verdict INTEGER",
+        "CREATE INDEX calls_with_task ON calls (agent) WHERE task IS NOT NULL",
+    ),
 ]
