@@ -1,4 +1,4 @@
-"""A model on Hugging Face to one GGUF file on disk."""
+"""A model on Hugging Face to files on disk: one GGUF file, or those that are asked for."""
 
 import io
 import logging
@@ -68,6 +68,19 @@ def download_gguf(model: HubModel, folder: Path, progress: Progress) -> Path:
             f"Run again to download them afresh. {USE_GGUF}",
         ) from error
     return converted
+
+
+def download_files(model: HubModel, files: Sequence[str], folder: Path, progress: Progress) -> None:
+    """Each file appears whole or not at all, also when several processes fetch it at once."""
+    hub = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
+    label = f"Downloading {model.repo.partition('/')[2]}"
+    progress(label, 0, None)
+    with _hub_errors(model, hub.endpoint):
+        # Unlike a download, the listing is not retried, so being offline shows at once.
+        hub.model_info(model.repo, timeout=LISTING_SECONDS)
+        for file in files:
+            bar = _bar_class(partial(progress, label))
+            hub.hf_hub_download(model.repo, file, local_dir=folder, tqdm_class=bar)
 
 
 def _pick_gguf(model: HubModel, files: Sequence[str]) -> str | None:
