@@ -13,6 +13,7 @@ from agentctl.catalog.claude_folders import ClaudeFolders
 from agentctl.catalog.names import DESIGNERS, RESERVED_WORDS, builtin_named, is_usable, usable_name
 from agentctl.catalog.plugins import Plugin, Plugins
 from agentctl.catalog.registry import BrokenRegistry, Registry
+from agentctl.catalog.registrations import Registrations
 from agentctl.catalog.source import Source, parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
@@ -66,6 +67,9 @@ class Catalog:
         self._packaged = Source("builtin", PACKAGED_DIR, "the package", _packaged_id, "package")
         self._permanent = Source("permanent", workspace.agents_dir.absolute(), "agents/", _own_id)
         self._temp = Source("temp", workspace.temp_dir.absolute(), "temp-agents/", _own_id)
+        self.registrations = Registrations(
+            "remote", workspace.remotes_dir.absolute(), "the remote agents", _own_id
+        )
         self._visible: dict[Source, dict[str, list[AgentSpec]]] = {}
 
     @cached_property
@@ -103,7 +107,8 @@ class Catalog:
     @cached_property
     def _sources(self) -> list[Source]:
         plugins = (source for sources in self._plugins.values() for source in sources)
-        return [self._packaged, self._permanent, self._temp, *self._claude, *plugins]
+        own = [self._packaged, self._permanent, self._temp]
+        return [*own, *self._claude, *plugins, self.registrations]
 
     @cached_property
     def registry(self) -> Registry:
@@ -152,7 +157,7 @@ class Catalog:
 
     def files(self) -> list[CatalogFile]:
         """Every agent file but the package's, by source in their order, each parsed afresh."""
-        return [file for source in self._sources[1:] for file in self._files_in(source)]
+        return [file for source in self._sources[1:-1] for file in self._files_in(source)]
 
     def _files_in(self, source: Source) -> Iterator[CatalogFile]:
         file = partial(CatalogFile, kind=source.kind, source=source.name)
@@ -244,6 +249,9 @@ class Catalog:
             # A plugin may be called as our own namespace is.
             sources += [*self._claude, *self._plugins.get(NAMESPACE.removesuffix(":"), ())]
         order = [(source, NAMESPACE + name) for source in sources]
+        if not is_temp and os.path.lexists(self.registrations.folder):
+            # Last, so that no registration can take the prompts meant for a local agent.
+            order.append((self.registrations, self.registrations.id_of(name)))
         if builtin := builtin_named(written):
             order.insert(0, (self._packaged, builtin))
         return order
@@ -266,6 +274,13 @@ class Catalog:
         )
 
     def _not_found(self, written: str, name: str, sought: list[Source]) -> AgentNotFound:
+        if (lapsed := self.registrations.lapsed(name)) and lapsed.remote:
+            address = lapsed.remote.card_url or "URL|CARD.json"
+            return AgentNotFound(
+                name,
+                f"There is no agent {written!r}: its registration has expired.",
+                f"Renew it with `agentctl register {address}`.",
+            )
         hint = self._near_names(written, name)
         if ":" in name and not sought:
             plugin = written.partition(":")[0]

@@ -54,6 +54,10 @@ class Workspace:
     def state_dir(self) -> Path:
         return self.root / ".agentctl"
 
+    @property
+    def remotes_dir(self) -> Path:
+        return self.state_dir / "remotes"
+
     def display(self, path: Path | str) -> str:
         """A path as messages show it: relative to the root when it is inside."""
         path = Path(path)

@@ -1,6 +1,6 @@
 """An agent's definition, wherever it came from."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -8,7 +8,40 @@ from agentctl.core.settings import Limits
 
 NAMESPACE = "orchestration:"
 
-Kind = Literal["builtin", "plugin", "permanent", "temp", "claude"]
+Kind = Literal["builtin", "plugin", "permanent", "temp", "claude", "remote"]
+
+
+class Skill(msgspec.Struct, frozen=True, kw_only=True):
+    name: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "tags": list(self.tags)}
+
+
+class Remote(msgspec.Struct, frozen=True, kw_only=True):
+    """Where an agent on another machine answers. Plans are journalled, so no secret is here."""
+
+    url: str
+    binding: str = "JSONRPC"
+    protocol: str = ""
+    """The version of A2A; empty if the card names none."""
+    tenant: str = ""
+    title: str = ""
+    """The name on its card, which need not be one that a flow can write."""
+    card_id: str | None = None
+    card_url: str | None = None
+    key_id: str | None = None
+    key_handle: str | None = None
+    """What the keyring knows its secret by."""
+    tasks: tuple[str, ...] = ()
+    skills: tuple[Skill, ...] = ()
+    expires: float | None = None
+    """In seconds since the epoch."""
 
 
 class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,6 +60,7 @@ class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
     """The agent's file; None for a definition that lives only in a flow."""
     source: str = "workspace"
     """Else `package`, Claude Code's `project` or `user`, a plugin's `NAME@MARKET` or `settings`."""
+    remote: Remote | None = None
 
     @property
     def version(self) -> str:
@@ -36,5 +70,6 @@ class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
         denied = set(self.disallowed_tools)
         tools = None if self.tools is None else sorted(set(self.tools) - denied)
         prompt = self.prompt.replace("\r\n", "\n").strip()
-        behaviour = (prompt, tools, sorted(denied), self.model)
+        # Of a remote agent only the name is known, and it stays the same agent at a new address.
+        behaviour = (self.name,) if self.remote else (prompt, tools, sorted(denied), self.model)
         return hashlib.sha256(msgspec.json.encode(behaviour)).hexdigest()[:12]

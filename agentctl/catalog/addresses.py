@@ -1,0 +1,37 @@
+"""The web addresses of remote agents."""
+
+from urllib.parse import urlsplit
+
+from agentctl.core.errors import InvalidInput
+
+_PORTS = {"http": 80, "https": 443}
+_LONGEST = 2000
+
+
+def checked_address(url: str) -> str:
+    """An address is shown and journalled, so it may hold no password and nothing unprintable."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in _PORTS and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if "@" in url.partition("//")[2].partition("/")[0]:
+        raise InvalidInput(
+            "An agent's address cannot hold a user name or a password.",
+            "Leave them out. A signing key is given with --key-file.",
+        )
+    if not is_sound or not url.isprintable() or " " in url or len(url) > _LONGEST:
+        raise InvalidInput(
+            f"{url[:100]!r} is not an http or https address.",
+            "Write it like http://127.0.0.1:8000/agents/NAME.",
+        )
+    return url
+
+
+def origin_of(url: str) -> str:
+    """Scheme, host and port, in one spelling."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    host = f"[{host}]" if ":" in host else host
+    return f"{parts.scheme}://{host}:{parts.port or _PORTS.get(parts.scheme)}"

@@ -1,0 +1,159 @@
+"""Reads a card, ours or A2A's (1.x and 0.3). It is a stranger's text, so all of it is checked."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from agentctl.catalog.addresses import checked_address
+from agentctl.catalog.registrations import Registration
+from agentctl.core.agent import Remote, Skill
+from agentctl.core.cards import AUTH_METHOD, ID_SCHEME
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import CARD_BYTES, MB
+from agentctl.core.text import well_formed
+
+DEFAULT_KEY_ID = "default"
+
+_BINDINGS = ("JSONRPC", "HTTP+JSON")
+_SHAPE = 'A card is like {"name": "analyst", "description": "...", "url": "https://..."}.'
+_KEY_ID = re.compile(r"[!-~]{1,128}")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class _Skill(msgspec.Struct):
+    id: str | None = None
+    name: str | None = None
+    description: str | None = None
+    tags: list[str] | None = None
+
+
+class _Interface(msgspec.Struct, rename="camel"):
+    url: str
+    protocol_binding: str | None = None
+    transport: str | None = None
+    protocol_version: str | None = None
+    tenant: str | None = None
+
+
+class _Auth(msgspec.Struct):
+    method: str | None = None
+    key_id: str | None = None
+    shared_secret: str | None = None
+
+
+class _Card(msgspec.Struct, rename="camel"):
+    name: str
+    id: str | None = None
+    description: str | None = None
+    url: str | None = None
+    protocol_version: str | None = None
+    preferred_transport: str | None = None
+    supported_interfaces: list[_Interface] | None = None
+    additional_interfaces: list[_Interface] | None = None
+    supported_tasks: list[str] | None = None
+    skills: list[_Skill | str] | None = None
+    auth: _Auth | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a card asks to have registered."""
+
+    registration: Registration
+    secret: str | None = field(default=None, repr=False)
+
+
+def parse_cards(text: str | bytes, where: str) -> list[dict[str, Any]]:
+    """One card, or a list of them."""
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{where} is not valid JSON: {error}.", _SHAPE) from None
+    cards = content if isinstance(content, list) else [content]
+    if not cards or not all(isinstance(card, dict) for card in cards):
+        raise InvalidInput(f"{where} holds no agent card.", _SHAPE)
+    return cards
+
+
+def read_card(fields: Mapping[str, Any]) -> Offer:
+    card = _checked(fields)
+    interface, auth = _interface(card), card.auth or _Auth()
+    if (auth.method or AUTH_METHOD).lower().replace("-", "_") not in (AUTH_METHOD, "none"):
+        raise InvalidInput(
+            f"The card asks for the authentication method {str(auth.method)[:40]!r}.",
+            f"Only {AUTH_METHOD} is supported.",
+        )
+    secret = (auth.shared_secret or "").strip() or None
+    key_id = auth.key_id or (DEFAULT_KEY_ID if secret else None)
+    if key_id and not _KEY_ID.fullmatch(key_id):
+        raise InvalidInput("The key's id is not one word of ASCII.", "Use one like team-1.")
+    remote = Remote(
+        url=checked_address(interface.url),
+        binding=_binding(interface),
+        protocol=_line(interface.protocol_version),
+        tenant=_line(interface.tenant),
+        title=_line(card.name),
+        card_id=_line(card.id) if (card.id or "").startswith(ID_SCHEME) else None,
+        key_id=key_id,
+        tasks=tuple(filter(None, map(_line, card.supported_tasks or ()))),
+        skills=tuple(map(_skill, card.skills or ())),
+    )
+    return Offer(Registration(_line(card.description), remote), secret)
+
+
+def _checked(fields: Mapping[str, Any]) -> _Card:
+    if not isinstance(fields, Mapping):
+        raise InvalidInput(f"A card is an object, not {type(fields).__name__}.", _SHAPE)
+    given = {"supportedTasks": fields.get("supported_tasks"), **fields}
+    try:
+        text = well_formed(json.dumps(msgspec.to_builtins(given), ensure_ascii=False)).encode()
+        if len(text) > CARD_BYTES:
+            limit = f"The card is larger than the limit of {CARD_BYTES // MB} MB."
+            raise InvalidInput(limit, "Shorten it.")
+        return msgspec.json.decode(text, type=_Card)
+    except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise InvalidInput(f"The card is not valid: {error}.", _SHAPE) from None
+
+
+def _interface(card: _Card) -> _Interface:
+    """The first that can be spoken to, and one of A2A 1 before an older one."""
+    version = card.protocol_version
+    offered = list(card.supported_interfaces or ())
+    if card.url:
+        offered.append(_Interface(card.url, card.preferred_transport, None, version))
+    for each in card.additional_interfaces or ():
+        offered.append(msgspec.structs.replace(each, protocol_version=version))
+    if not offered:
+        raise InvalidInput(
+            f"The card of {_line(card.name)[:60]!r} has no `url`.",
+            "Add the address at which the agent answers. A local agent is made with `create`.",
+        )
+    usable = [each for each in offered if _binding(each) in _BINDINGS]
+    if not usable:
+        raise InvalidInput(
+            f"The agent is reached only by {_binding(offered[0])[:40]!r}.",
+            f"agentctl speaks {' and '.join(_BINDINGS)}.",
+        )
+    return min(usable, key=lambda each: (each.protocol_version or "").startswith("0."))
+
+
+def _binding(interface: _Interface) -> str:
+    return (interface.protocol_binding or interface.transport or _BINDINGS[0]).upper()
+
+
+def _skill(skill: _Skill | str) -> Skill:
+    if isinstance(skill, str):
+        return Skill(name=_line(skill))
+    return Skill(
+        name=_line(skill.name or skill.id),
+        description=_line(skill.description),
+        tags=tuple(filter(None, map(_line, skill.tags or ()))),
+    )
+
+
+def _line(text: str | None) -> str:
+    return " ".join(_UNPRINTABLE.sub("", text or "").split())

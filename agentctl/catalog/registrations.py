@@ -1,0 +1,90 @@
+"""The remote agents registered in a workspace: a JSON file each, with no secret in it."""
+
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from agentctl.catalog.addresses import checked_address
+from agentctl.catalog.files import UnreadableFile, read_text
+from agentctl.catalog.names import is_usable
+from agentctl.catalog.source import Contents, Skipped, Source
+from agentctl.core.agent import NAMESPACE, AgentSpec, Remote
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import AGENT_FILE_BYTES
+
+
+class Registration(msgspec.Struct, frozen=True):
+    description: str
+    remote: Remote
+
+    def dump(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+    def spec(self, path: Path) -> AgentSpec:
+        return AgentSpec(
+            id=NAMESPACE + path.stem,
+            name=path.stem,
+            kind="remote",
+            description=self.description,
+            prompt="",
+            tools=(),
+            path=str(path),
+            remote=self.remote,
+        )
+
+
+class Registrations(Source):
+    @cached_property
+    def contents(self) -> Contents:
+        """Without the expired ones."""
+        agents, skipped = self._everything
+        live = {agent.id: [agent] for agent in agents if agent.name not in self.expired}
+        return Contents(live, skipped)
+
+    @cached_property
+    def expired(self) -> dict[str, AgentSpec]:
+        """By name."""
+        now = time.time()
+        return {
+            agent.name: agent
+            for agent in self._everything[0]
+            if agent.remote and agent.remote.expires is not None and agent.remote.expires <= now
+        }
+
+    def lapsed(self, name: str) -> AgentSpec | None:
+        return self.expired.get(self.id_of(name).removeprefix(NAMESPACE))
+
+    def path_of(self, name: str) -> Path:
+        return self.folder / f"{name}.json"
+
+    def id_of(self, name: str) -> str:
+        """The name on an agent's card means it too, letter for letter, if only one has it."""
+        titled = [a for a in self._everything[0] if a.remote and a.remote.title == name]
+        return titled[0].id if len(titled) == 1 and not is_usable(name) else NAMESPACE + name
+
+    @cached_property
+    def _everything(self) -> tuple[list[AgentSpec], list[Skipped]]:
+        agents, skipped = [], []
+        for path in sorted(self.folder.glob("*.json")) if os.path.lexists(self.folder) else ():
+            if not is_usable(path.stem):
+                continue
+            try:
+                agents.append(_read(path))
+            except (InvalidInput, msgspec.DecodeError) as error:
+                if os.path.lexists(path):  # Else another process has just deleted it.
+                    reason = error.reason if isinstance(error, UnreadableFile) else f"{error}."
+                    hint = f"Run `agentctl delete {path.stem}`, and register the agent again."
+                    why = f"It is no registration. {reason.splitlines()[0]}"
+                    skipped.append(Skipped(path, why, hint, (NAMESPACE + path.stem,)))
+        return agents, skipped
+
+
+def _read(path: Path) -> AgentSpec:
+    if not path.is_file():
+        raise InvalidInput("It is not a regular file")
+    registration = msgspec.json.decode(read_text(path, limit=AGENT_FILE_BYTES), type=Registration)
+    checked_address(registration.remote.url)
+    return registration.spec(path)

@@ -1,0 +1,121 @@
+"""HTTP to a remote agent's server: signed, bounded in size, and never redirected."""
+
+import ipaddress
+from typing import Any
+
+import httpx2
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.limits import MB, REMOTE_REPLY_BYTES
+from agentctl.models.remote.failures import Outage, excerpt
+from agentctl.models.remote.signing import Key, sign
+
+CARD_PATH = "/.well-known/agent-card.json"
+CONNECT_SECONDS = 10
+
+_BUSY = (429, 503)
+_LONGEST_WAIT_SECONDS = 60
+
+
+class Channel(httpx2.AsyncClient):
+    """To the origin of one address. Raises `Outage` when no answer comes, or the key is refused."""
+
+    def __init__(self, url: str, key: Key | None, limit: int = REMOTE_REPLY_BYTES) -> None:
+        try:
+            self._home = httpx2.URL(url)
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            raise InvalidInput(f"{url} is no usable address: {error}.", "Correct it.") from None
+        super().__init__(
+            # The caller keeps the time, since an agent may think for long.
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            trust_env=not is_loopback(self._home.host),
+            verify=self._home.scheme == "https",  # Loading the certificates is slow.
+        )
+        self._key = key
+        self._limit = limit
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        url = request.url
+        if (url.scheme, url.netloc) != (self._home.scheme, self._home.netloc):
+            raise Outage(f"{url} is not on the server that was asked for, {self._home}.")
+        if self._key:
+            body = await request.aread()
+            request.headers.update(sign(self._key, request.method, url.raw_path.decode(), body))
+        try:
+            response = await self._whole(await super().send(request, stream=True))
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise Outage(
+                f"Cannot connect to {url}: {_cause(error)}.",
+                "Check that its server runs. If it has moved: `agentctl register URL --force`.",
+                fault="unreachable",
+                turned_away=True,
+            ) from None
+        except httpx2.RequestError as error:
+            message = f"The connection to {url} broke off: {_cause(error)}."
+            raise Outage(message, "Check its server.", fault="unreachable") from None
+        return response
+
+    async def _whole(self, response: httpx2.Response) -> httpx2.Response:
+        body = bytearray()
+        try:
+            async for piece in response.aiter_bytes():
+                body += piece
+                if len(body) > self._limit:
+                    size = f"more than the limit of {self._limit // MB} MB"
+                    raise Outage(f"{response.url} sent {size}.", "Ask for less.")
+        finally:
+            await response.aclose()
+        kept = [(k, v) for k, v in response.headers.raw if k.lower() != b"content-encoding"]
+        return httpx2.Response(
+            response.status_code, headers=kept, content=bytes(body), request=response.request
+        )
+
+    def refusal(self, response: httpx2.Response) -> Outage:
+        """What a status other than success means."""
+        status, url = response.status_code, response.url
+        said = "" if is_page(response) else excerpt(response.text, 200)
+        said = f"HTTP {status}{': ' if said else ''}{said}"
+        if status in (401, 403):
+            what = f"refused the key {self._key.id!r}" if self._key else "wants a key"
+            hint = "Register the agent with its server's key: --key-file FILE [--key-id ID]."
+            return Outage(f"{url} {what} ({said}).", hint, fault="unauthorized")
+        if 300 <= status < 400:
+            target = excerpt(response.headers.get("location", "nowhere"), 200)
+            hint = "Redirects are not followed. If you trust that address, register it."
+            return Outage(f"{url} redirects to {target}.", hint)
+        asked = response.headers.get("retry-after", "")
+        wait = float(asked) if asked.isascii() and asked.isdigit() else None
+        return Outage(
+            f"{url} answered {said}",
+            "Check the address, and that the server still publishes this agent.",
+            turned_away=status in _BUSY and (wait or 0) <= _LONGEST_WAIT_SECONDS,
+            wait=wait,
+        )
+
+
+def is_page(response: httpx2.Response) -> bool:
+    return "html" in response.headers.get("content-type", "")
+
+
+def json_of(response: httpx2.Response) -> Any:
+    """None if it is not JSON."""
+    try:
+        return response.json()
+    except (ValueError, RecursionError):
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost, since the outer ones say only that all attempts failed."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there"
+    return excerpt(str(error)).rstrip(".") or type(error).__name__

@@ -1,0 +1,33 @@
+"""Why a remote agent gave no answer."""
+
+from typing import Literal
+
+from agentctl.core.model import ModelError, Usage
+
+Fault = Literal["unhealthy", "unreachable", "timeout", "unauthorized"]
+
+
+class Outage(ModelError):
+    """The agent did not get to give a verdict, so no guard may take this for one."""
+
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        *,
+        fault: Fault = "unhealthy",
+        turned_away: bool = False,
+        wait: float | None = None,
+    ) -> None:
+        super().__init__(message, hint, usage=Usage(), halts=True)
+        self.fault = fault
+        # True when the request was certainly not acted on, and may do better in a moment.
+        self.turned_away = turned_away
+        self.wait = wait
+
+
+def excerpt(text: str, limit: int = 300) -> str:
+    """A stranger's words, fit to stand in a message."""
+    words = "".join(c if c.isprintable() else " " for c in text[: limit * 4]).split()
+    line = " ".join(words)
+    return line if len(line) <= limit else f"{line[:limit]}..."

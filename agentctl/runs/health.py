@@ -1,0 +1,91 @@
+"""Whether an agent could answer now, from a real probe that spends no tokens."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.models.choice import choose_model
+from agentctl.models.presence import check_presence
+from agentctl.models.remote.channel import Channel
+from agentctl.models.remote.failures import Fault, Outage
+from agentctl.models.remote.pulse import take_pulse
+from agentctl.runs.project import Project
+from agentctl.runs.remote_access import key_of
+
+PROBE_SECONDS = 5.0
+_AT_ONCE = 64
+
+Status = Literal["healthy", "not_found", "expired"] | Fault
+
+
+@dataclass(frozen=True)
+class Health:
+    agent: str
+    status: Status
+    response_time_ms: float | None
+    """How long the probe took; None if there was nothing to probe."""
+    detail: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def check_health(project: Project, name: str, seconds: float = PROBE_SECONDS) -> Health:
+    """Of the agent of exactly that name. That there is none is a status too, not an error."""
+    catalog = project.catalog()
+    try:
+        agent = project.resolve(name, catalog).agent
+    except InvalidInput as error:
+        status: Status = "unhealthy"
+        if isinstance(error, AgentNotFound) and not error.broken_file:
+            status = "expired" if catalog.registrations.lapsed(error.name) else "not_found"
+        return Health(name, status, None, _in_one_line(error))
+    return asyncio.run(_probe(project, name, agent, seconds))
+
+
+def check_all(
+    project: Project, agents: Sequence[AgentSpec], seconds: float = PROBE_SECONDS
+) -> list[Health]:
+    """Side by side."""
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def one(agent: AgentSpec) -> Health:
+        async with slots:
+            return await _probe(project, agent.name, agent, seconds)
+
+    async def every() -> list[Health]:
+        return await asyncio.gather(*map(one, agents))
+
+    return asyncio.run(every())
+
+
+async def _probe(project: Project, name: str, agent: AgentSpec, seconds: float) -> Health:
+    status: Status = "healthy"
+    began = time.perf_counter()
+    try:
+        async with asyncio.timeout(seconds):
+            detail = await _signs_of_life(project, agent)
+    except TimeoutError:
+        status, detail = "timeout", f"No answer came within {seconds:g}s."
+    except Outage as outage:
+        status, detail = outage.fault, _in_one_line(outage)
+    except InvalidInput as error:
+        status, detail = "unhealthy", _in_one_line(error)
+    return Health(name, status, round((time.perf_counter() - began) * 1000, 2), detail)
+
+
+async def _signs_of_life(project: Project, agent: AgentSpec) -> str:
+    if agent.remote:
+        async with Channel(agent.remote.url, key_of(agent.remote)) as channel:
+            return await take_pulse(agent.remote, channel)
+    env = project.model_env
+    model = choose_model(forced=None, requested=agent.model, settings=project.settings, env=env)
+    return await check_presence(model.ref, env)
+
+
+def _in_one_line(error: Exception) -> str:
+    return " ".join(str(error).splitlines())

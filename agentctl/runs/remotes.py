@@ -1,0 +1,139 @@
+"""Registers agents on other machines in a workspace, and removes them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentctl.catalog import keyring
+from agentctl.catalog.card_reading import Offer, read_card
+from agentctl.catalog.catalog import Catalog
+from agentctl.catalog.names import check_new_name, usable_name
+from agentctl.core.agent import AgentSpec, Remote
+from agentctl.core.cards import AgentCard, with_its_secret
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.runs.changes import Change
+from agentctl.runs.project import Project
+
+_LONGEST_TTL = 100 * 365 * 86400
+
+
+def register(
+    project: Project,
+    card: Mapping[str, Any] | AgentCard,
+    *,
+    ttl: float | None = None,
+    name: str | None = None,
+    force: bool = False,
+) -> AgentSpec:
+    """Needs no network. `ttl` is in seconds; `force` lets a registered name change its address."""
+    offer = read_card(with_its_secret(card) if isinstance(card, AgentCard) else card)
+    return register_all(project, [offer], ttl=ttl, name=name, force=force)[0]
+
+
+def register_all(
+    project: Project,
+    offers: Sequence[Offer],
+    *,
+    ttl: float | None = None,
+    name: str | None = None,
+    force: bool = False,
+) -> list[AgentSpec]:
+    """All of them, or none."""
+    if ttl is not None and not (isinstance(ttl, int | float) and 0 < ttl <= _LONGEST_TTL):
+        raise InvalidInput(f"A time to live of {ttl!r} cannot be kept.", "Give seconds above 0.")
+    named = _by_name(offers, name)
+    # Refused before the lock is taken, a slip makes no workspace of the folder.
+    catalog = project.catalog()
+    for each, offer in named.items():
+        _predecessor(catalog, each, offer.registration.remote.url, force)
+    agents = []
+    with ExitStack() as undo:
+        with project.changing() as change:
+            registrations = change.catalog.registrations
+            superseded = list(registrations.expired.values())
+            for each, offer in named.items():
+                remote = offer.registration.remote
+                before = _predecessor(change.catalog, each, remote.url, force)
+                superseded += [before] if before else []
+                remote = _with_key(offer, before.remote if before else None)
+                undo.callback(keyring.forget, remote.key_handle)
+                expires = None if ttl is None else time.time() + ttl
+                registration = replace(offer.registration, remote=replace(remote, expires=expires))
+                path = registrations.path_of(each)
+                _put(change, path, registration.dump())
+                agents.append(registration.spec(path))
+        undo.pop_all()
+    _forget_keys(superseded)
+    return agents
+
+
+def unregister(project: Project, name: str) -> str:
+    """Also one that has expired, or whose file is broken. Gives the path of that file."""
+    with project.changing() as change:
+        registrations = change.catalog.registrations
+        gone = [*change.catalog.named(name, "remote"), *registrations.expired.values()]
+        _put(change, registrations.path_of(name), None)
+    _forget_keys(gone)
+    return project.workspace.display(registrations.path_of(name))
+
+
+def _by_name(offers: Sequence[Offer], name: str | None) -> dict[str, Offer]:
+    if name is not None and len(offers) > 1:
+        raise InvalidInput(
+            f"There are {len(offers)} agents, and --as names one.", "Register them one by one."
+        )
+    named: dict[str, Offer] = {}
+    for offer in offers:
+        title = offer.registration.remote.title
+        try:
+            each = check_new_name(usable_name(title) if name is None else name)
+        except InvalidInput as error:
+            hint = error.hint if name is not None else "Give it another name with --as NAME."
+            raise InvalidInput(error.message, hint) from None
+        if named.setdefault(each, offer) is not offer:
+            raise InvalidInput(
+                f"Two of the cards would be called {each!r}.",
+                "Register them one by one, with --as.",
+            )
+    return named
+
+
+def _predecessor(catalog: Catalog, name: str, url: str, force: bool) -> AgentSpec | None:
+    """The registration that this one would replace. Raises if the name is not to be had."""
+    other_name = "Give the remote one another name with --as NAME."
+    try:
+        agent = catalog.resolve(name).agent
+    except AgentNotFound as error:
+        if error.broken_file and Path(error.broken_file).parent != catalog.registrations.folder:
+            raise InvalidInput(f"{error.broken_file} has the name {name!r}.", other_name) from None
+        return None
+    if agent.remote is None:
+        raise InvalidInput(f"There is a {agent.kind} agent called {name!r} here.", other_name)
+    if agent.remote.url.rstrip("/") != url.rstrip("/") and not force:
+        raise InvalidInput(
+            f"{name} is registered at another address, {agent.remote.url}.",
+            f"Move it to {url} with --force, or keep both with --as NAME.",
+        )
+    return agent
+
+
+def _with_key(offer: Offer, before: Remote | None) -> Remote:
+    """A card that brings no secret keeps the agent's own, as long as the origin is the same."""
+    remote, secret = offer.registration.remote, offer.secret
+    if secret is None and before and remote.key_id in (None, before.key_id):
+        secret = keyring.secret_for(before.key_handle, remote.url)
+        remote = replace(remote, key_id=before.key_id) if secret else remote
+    return replace(remote, key_handle=keyring.keep(remote.url, secret)) if secret else remote
+
+
+def _put(change: Change, path: Path, content: bytes | None) -> None:
+    change.write(path, path.read_bytes() if path.is_file() else None, content)
+
+
+def _forget_keys(agents: Sequence[AgentSpec]) -> None:
+    for agent in agents:
+        keyring.forget(agent.remote.key_handle if agent.remote else None)
