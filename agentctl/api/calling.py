@@ -28,6 +28,7 @@ from agentctl.models.unsupervised import NoSupervisor
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.lone_calls import record_call
 from agentctl.runs.project import Project
+from agentctl.runs.remote_access import remote_choice
 from agentctl.runtime.actors import ModelActor, Prompt, Surroundings
 from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.gate import StepGate, Traffic
@@ -138,12 +139,15 @@ class ModelCall:
         )
         spec = source.spec if source else _PLAIN
         self._spec = msgspec.structs.replace(spec, prompt=agent.system_prompt or "")
-        self._model = choose_model(
-            forced=agent.provider,
-            requested=spec.model,
-            settings=project.settings,
-            env=project.model_env,
-        )
+        if spec.remote:
+            self._model = remote_choice(project, spec)
+        else:
+            self._model = choose_model(
+                forced=agent.provider,
+                requested=spec.model,
+                settings=project.settings,
+                env=project.model_env,
+            )
         limits = RunLimits(Limits(max_tokens=max_tokens), project)
         self._limits = limits.of_step(spec)
         self._policies = [agent.policy]

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from agentctl.catalog.claude_folders import ClaudeFolders
 from agentctl.catalog.names import DESIGNERS, RESERVED_WORDS, builtin_named, is_usable, usable_name
 from agentctl.catalog.plugins import Plugin, Plugins
-from agentctl.catalog.registry import BrokenRegistry, Registry
 from agentctl.catalog.registrations import Registrations
+from agentctl.catalog.registry import BrokenRegistry, Registry
 from agentctl.catalog.source import Source, parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind

@@ -21,6 +21,7 @@ from agentctl.models.refs import (
     is_claude_code,
     is_embedded,
 )
+from agentctl.models.remote.target import Target
 
 FORMS = (
     f"Name a tier ({', '.join(TIERS)}), PROVIDER:NAME with one of {', '.join(PROVIDERS)}, "
@@ -46,6 +47,8 @@ class ModelChoice(msgspec.Struct, frozen=True):
     offers_tools: bool = True
     delegates: bool = False
     """The back end runs tools of its own, and never calls the toolbox."""
+    target: Target | None = None
+    """The remote agent that answers in a model's place."""
 
     @property
     def embedded(self) -> bool:

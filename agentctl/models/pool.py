@@ -5,12 +5,14 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from importlib import import_module
+from types import ModuleType
 
 from agentctl.core.model import Model, ModelError, Usage
 from agentctl.core.settings import Settings
 from agentctl.models.embedded.weights import Progress, fetch_weights
 from agentctl.models.prices import find_tariff
 from agentctl.models.refs import is_claude_code, is_embedded
+from agentctl.models.remote.target import Target
 
 _LOGGER = logging.getLogger("agentctl")
 
@@ -55,6 +57,12 @@ class ModelPool:
             error.usage = Usage(cost=0.0)  # no request was made
             raise
 
+    async def remote(self, target: Target, seconds: float | None) -> Model:
+        await self._import("agentctl.models.remote.model")
+        from agentctl.models.remote.model import RemoteModel
+
+        return RemoteModel(target, seconds)
+
     async def aclose(self) -> None:
         opening, self._models = list(self._models.values()), {}
         for task in opening:
@@ -67,10 +75,13 @@ class ModelPool:
             from agentctl.models.claude_code.model import ClaudeCode
 
             return ClaudeCode(ref, self._env)
-        # The import takes seconds, in which other steps and the live view must go on.
-        async with self._importing:
-            backend = await asyncio.to_thread(import_module, _BACKENDS[ref.partition(":")[0]])
+        backend = await self._import(_BACKENDS[ref.partition(":")[0]])
         from agentctl.models.chat import ChatModel
 
         connection = await self._resources.enter_async_context(backend.connect(ref, self._env))
         return ChatModel(connection, find_tariff(ref, self._settings, self._env), self._warn)
+
+    async def _import(self, name: str) -> ModuleType:
+        """It takes seconds, in which other steps and the live view must go on."""
+        async with self._importing:
+            return await asyncio.to_thread(import_module, name)

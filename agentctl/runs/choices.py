@@ -7,10 +7,12 @@ import msgspec
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.flow import plan
-from agentctl.flow.conditions import any_judged
+from agentctl.flow.conditions import any_judged, atoms
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.refs import PROVIDERS
+from agentctl.models.remote.target import REF_PREFIX
 from agentctl.runs.project import Project
+from agentctl.runs.remote_access import remote_choice
 
 _AS_BEFORE = "as when the run began"
 
@@ -19,7 +21,12 @@ Choices = dict[str, ModelChoice]
 
 
 def requested_model(flow: plan.Plan, step: plan.CallAgent) -> str:
-    return step.model or flow.agents[step.agent].model or ""
+    return requested_for(flow.agents[step.agent], step.model)
+
+
+def requested_for(agent: AgentSpec, model: str | None) -> str:
+    """A key of `Choices`. A remote agent answers in a model's place, whichever was asked for."""
+    return REF_PREFIX + agent.name if agent.remote else model or agent.model or ""
 
 
 def choose_models(
@@ -33,9 +40,16 @@ def choose_models(
         )
 
     choices: Choices = {}
+    asks_verdicts = any(map(_asks_verdict, flow.nodes()))
     for node in flow.nodes():
+        is_needed = isinstance(node, plan.CallAgent) or any_judged(_guards(node))
         requested = requested_model(flow, node) if isinstance(node, plan.CallAgent) else ""
-        if requested in choices or not (isinstance(node, plan.CallAgent) or _needs_judge(node)):
+        if isinstance(node, plan.CallAgent) and flow.agents[node.agent].remote:
+            if requested not in choices:
+                choices[requested] = remote_choice(project, flow.agents[node.agent])
+            # Whether an answer passed is for a model of ours to say.
+            requested, is_needed = node.model or "", asks_verdicts
+        if requested in choices or not is_needed:
             continue
         kept = None if forced else (earlier or {}).get(requested)
         try:
@@ -62,7 +76,12 @@ def check_model_name(project: Project, name: str) -> None:
     choose_model(forced=None, requested=name, settings=project.settings, env=keys)
 
 
-def _needs_judge(node: plan.Node) -> bool:
+def _guards(node: plan.Node) -> list[plan.Guard]:
     if isinstance(node, plan.Choice):
-        return any(any_judged(branch.guards) for branch in node.branches)
-    return isinstance(node, plan.Test) and any_judged([node.guard])
+        return [guard for branch in node.branches for guard in branch.guards]
+    return [node.guard] if isinstance(node, plan.Test) else []
+
+
+def _asks_verdict(node: plan.Node) -> bool:
+    tests = (test for guard in _guards(node) if guard.condition for test in atoms(guard.condition))
+    return any(isinstance(test, plan.Passed) for test in tests)

@@ -19,7 +19,7 @@ from agentctl.core.model import Usage
 from agentctl.flow import prompts
 from agentctl.flow.host import AgentCall, Command, Halted, Paused, Question
 from agentctl.models.choice import ModelChoice
-from agentctl.runs.choices import Choices
+from agentctl.runs.choices import Choices, requested_for
 from agentctl.runs.crew import JUDGE, Crew
 from agentctl.runs.desk import Desk
 from agentctl.runs.limits import RunLimits
@@ -53,7 +53,11 @@ class Courier:
     """Set by an error that every further call would meet; nothing is sent while it stands."""
 
     def model_for(self, request: Request) -> ModelChoice | None:
-        return None if isinstance(request, Command) else self.choices[request.model or ""]
+        return None if isinstance(request, Command) else self._choice(request)
+
+    def _choice(self, request: AgentCall | Question) -> ModelChoice:
+        agent = _agent_of(request)
+        return self.choices[requested_for(agent, request.model) if agent else request.model or ""]
 
     async def deliver(self, request: Request, text: str, *, last: bool) -> StepFinished:
         """`last` says that no retry follows a failure."""
@@ -113,7 +117,7 @@ class Courier:
         if agent := _agent_of(request):
             finished.agent = Callee(agent.id, agent.kind, agent.version)
         elif isinstance(request, Question) and done.outcome.status == "passed":
-            trusted = self.choices[request.model or ""].offers_tools
+            trusted = self._choice(request).offers_tools
             finished.judgement = prompts.read_judgement(
                 done.outcome.output, request.options, trusted=trusted
             )
@@ -159,7 +163,7 @@ class Courier:
         progress: Progress,
         deadline: Deadline,
     ) -> Prompt:
-        key, model, agent = request.key, self.choices[request.model or ""], _agent_of(request)
+        key, model, agent = request.key, self._choice(request), _agent_of(request)
         limits = self.limits.of_step(agent)
         return Prompt(
             text=text,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import filterfalse
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
@@ -9,6 +10,7 @@ from agentctl.core.settings import Limits
 from agentctl.flow import plan
 from agentctl.models.prices import has_price
 from agentctl.models.refs import is_claude_code
+from agentctl.models.remote.target import is_remote
 from agentctl.runs.choices import Choices, requested_model
 from agentctl.runs.project import Project
 from agentctl.runtime.policy import Policy
@@ -41,8 +43,8 @@ class RunLimits:
             self.check_budget(Policy(self.of_agent(flow.agents[agent])), [choices[model].ref])
 
     def check_budget(self, policy: Policy, models: Iterable[str]) -> None:
-        """Refuse one that could not be kept."""
-        for model in dict.fromkeys(models):
+        """Refuse one that could not be kept. What a remote agent spends is its server's to cap."""
+        for model in dict.fromkeys(filterfalse(is_remote, models)):
             if policy.budget.tokens < math.inf and is_claude_code(model):
                 hint = "Use --budget, in dollars."
                 raise InvalidInput(f"{model} cannot be held to a token budget.", hint)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agentctl.core.events import Notice
 from agentctl.runs.choices import Choices, agents_with_our_tools
+from agentctl.runs.limits import RunLimits
 from agentctl.runs.past import Past
 from agentctl.runs.run import Run
 from agentctl.tools.workbench import Workbench
@@ -11,8 +12,9 @@ from agentctl.tools.workbench import Workbench
 
 def notices(run: Run, choices: Choices, past: Past, workbench: Workbench) -> Iterator[Notice]:
     flow = run.plan
-    for ref, reason in {choice.ref: choice.reason for choice in choices.values()}.items():
+    for ref, reason in {c.ref: c.reason for c in choices.values() if not c.target}.items():
         yield Notice(f"Model: {ref} ({reason})")
+    yield from _remote_notices(run, choices)
     for note in dict.fromkeys(note for choice in choices.values() for note in choice.notes):
         yield Notice(note)
     agents = agents_with_our_tools(flow, choices)
@@ -27,3 +29,15 @@ def notices(run: Run, choices: Choices, past: Past, workbench: Workbench) -> Ite
         if step.purpose == "command":
             text = f"Step {step.key} was under way when the run stopped, and runs again"
             yield Notice(f"{text}: {step.prompt[:200]}", warning=True)
+
+
+def _remote_notices(run: Run, choices: Choices) -> Iterator[Notice]:
+    targets = [choice.target for choice in choices.values() if choice.target]
+    for target in targets:
+        signed = f", signed with the key {target.key.id!r}" if target.key else ""
+        yield Notice(f"Remote: {target.name}'s prompts go to {target.remote.url}{signed}")
+    limits = RunLimits(run.options.limits, run.project)
+    held = [limits.of_run, *(limits.of_agent(agent) for agent in run.plan.agents if agent.remote)]
+    if targets and any(each.budget is not None or each.token_budget for each in held):
+        text = "A budget cannot cap a remote agent's call; it counts what the agent reports after."
+        yield Notice(text, warning=True)

@@ -1,8 +1,31 @@
 """What a call to a remote agent needs: its registration as it is now, and its key."""
 
+from importlib.util import find_spec
+
 from agentctl.catalog import keyring
-from agentctl.core.agent import Remote
+from agentctl.core.agent import AgentSpec, Remote
+from agentctl.core.errors import InvalidInput
+from agentctl.models.choice import ModelChoice
 from agentctl.models.remote.signing import Key
+from agentctl.models.remote.target import REF_PREFIX, Target
+from agentctl.runs.project import Project
+
+
+def remote_choice(project: Project, agent: AgentSpec) -> ModelChoice:
+    """Not the address in a stored Plan: the agent may have been registered anew since."""
+    if find_spec("a2a") is None:
+        raise InvalidInput(
+            f"{agent.name} is a remote agent, and calling one needs the `a2a` extra.",
+            "In agentctl's checkout, run: pip install '.[a2a]'",
+        )
+    catalog = project.catalog()
+    live = catalog.named(agent.name, "remote")
+    current = live[0] if live else catalog.registrations.lapsed(agent.name)
+    remote = (current or agent).remote
+    assert remote is not None
+    target = Target(agent.name, remote, key_of(remote), is_registered=current is not None)
+    reason = f"the remote agent {agent.name}"
+    return ModelChoice(REF_PREFIX + remote.url, reason, offers_tools=False, target=target)
 
 
 def key_of(remote: Remote) -> Key | None:

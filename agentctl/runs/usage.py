@@ -23,7 +23,9 @@ class Use:
 def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
     """What the registry says of each agent, plus the calls that it does not have yet."""
     journal = project.journal
-    uncounted = journal.calls.uncounted_by_agent("builtin", "plugin", "permanent", "claude")
+    uncounted = journal.calls.uncounted_by_agent(
+        "builtin", "plugin", "permanent", "claude", "remote"
+    )
     entries = {} if catalog.registry_error() else catalog.registry.entries
     found, none = [], Tally()
     for agent in agents:

@@ -9,7 +9,8 @@ import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Outcome
-from agentctl.core.model import Delegation, ModelError, Request, Toolbox, Turn, Usage
+from agentctl.core.limits import REMOTE_SECONDS
+from agentctl.core.model import Delegation, Model, ModelError, Request, Toolbox, Turn, Usage
 from agentctl.core.supervision import Gate, Supervisor
 from agentctl.models.choice import ModelChoice
 from agentctl.models.pool import ModelPool
@@ -92,7 +93,7 @@ class ModelActor:
         around, keeper = self._around, prompt.keeper
         # Loading a provider's library takes seconds, once; that is not this call's doing.
         with prompt.deadline.suspended(is_waiting=False):
-            model = await around.models.get(prompt.model.ref)
+            model = await self._model(prompt)
         toolless = msgspec.structs.replace(self._agent, tools=())
         agent = self._agent if prompt.with_tools else toolless
         toolbox = await around.workbench.toolbox(
@@ -119,6 +120,12 @@ class ModelActor:
         )
         answer = await model.answer(request)
         return Done(Outcome("passed", answer.text), answer.usage)
+
+    async def _model(self, prompt: Prompt) -> Model:
+        models, target = self._around.models, prompt.model.target
+        if target is None:
+            return await models.get(prompt.model.ref)
+        return await models.remote(target, None if prompt.deadline.seconds else REMOTE_SECONDS)
 
 
 class ShellActor:

@@ -19,7 +19,8 @@ class Outage(ModelError):
         turned_away: bool = False,
         wait: float | None = None,
     ) -> None:
-        super().__init__(message, hint, usage=Usage(), halts=True)
+        is_free = turned_away or fault == "unauthorized"
+        super().__init__(message, hint, usage=Usage(cost=0.0 if is_free else None), halts=True)
         self.fault = fault
         # True when the request was certainly not acted on, and may do better in a moment.
         self.turned_away = turned_away

@@ -1,0 +1,221 @@
+"""A remote agent in a model's place: one A2A task for each request."""
+
+import asyncio
+import itertools
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import httpx2
+from a2a import types as a2a
+from a2a.client import Client, ClientConfig, ClientFactory
+from a2a.types import TaskState
+from a2a.utils.errors import A2AError, MethodNotFoundError, VersionNotSupportedError
+
+from agentctl.core.model import Answer, ModelError, Request, Usage
+from agentctl.core.supervision import Gate
+from agentctl.core.text import well_formed
+from agentctl.models.remote.channel import Channel, json_of
+from agentctl.models.remote.failures import Outage, excerpt
+from agentctl.models.remote.replies import answer_of, notes_of, text_of, usage_of
+from agentctl.models.remote.target import Target
+
+ATTEMPTS = 3
+FIRST_WAIT_SECONDS = 0.25
+CANCEL_SECONDS = 2
+_POLL_SECONDS = (0.02, 1.0)
+
+_UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
+_WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
+_VERDICTS = {
+    TaskState.TASK_STATE_FAILED: "failed",
+    TaskState.TASK_STATE_REJECTED: "rejected the task",
+    TaskState.TASK_STATE_INPUT_REQUIRED: "asks for more input, which a step cannot give",
+}
+_OUTAGES = {
+    TaskState.TASK_STATE_CANCELED: "cancelled the task",
+    TaskState.TASK_STATE_AUTH_REQUIRED: "asks for a sign-in, which a step cannot give",
+}
+
+# Each failure reaches the user as a step's error; the SDK would print it again, with a traceback.
+logging.getLogger("a2a").addHandler(logging.NullHandler())
+
+_T = TypeVar("_T")
+
+
+class RemoteModel:
+    def __init__(self, target: Target, seconds: float | None) -> None:
+        """`seconds` is for a call that has no timeout of its own."""
+        self._target = target
+        self._seconds = seconds
+
+    async def answer(self, request: Request) -> Answer:
+        name, remote = self._target.name, self._target.remote
+        if not self._target.is_registered or (remote.expires or float("inf")) <= time.time():
+            what = "has expired" if self._target.is_registered else "is gone"
+            again = f"Run `agentctl register {remote.card_url or 'URL|CARD.json'}`."
+            raise Outage(f"The registration of {name} {what}.", again, turned_away=True)
+        # What the call will cost cannot be known, so it only needs a budget that is not overspent.
+        async with request.gate.admit(Usage(cost=0.0)) as ticket:
+            try:
+                answer = await self._in_time(request)
+            except ModelError as error:
+                ticket.settle(error.usage)
+                raise
+            ticket.settle(answer.usage)
+        request.on_text(answer.text)
+        return answer
+
+    async def _in_time(self, request: Request) -> Answer:
+        url = self._target.remote.url
+        try:
+            async with asyncio.timeout(self._seconds), _CallChannel(url, self._target.key) as http:
+                return await _Exchange(self._target, http, request.gate).ask(request.prompt)
+        except TimeoutError:
+            raise Outage(
+                f"{url} gave no answer within {self._seconds:g}s, the default for a remote agent.",
+                "If it needs longer, give it a --timeout.",
+                fault="timeout",
+            ) from None
+
+
+class _CallChannel(Channel):
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        response = await super().send(request)
+        if response.is_success:
+            return response
+        body = json_of(response)
+        # Some servers send JSON-RPC's own errors with these, and the SDK reads them.
+        if response.status_code in (400, 404) and isinstance(body, dict) and "jsonrpc" in body:
+            return response
+        raise self.refusal(response)
+
+
+class _OtherVersion(Outage):
+    pass
+
+
+class _Exchange:
+    def __init__(self, target: Target, http: Channel, gate: Gate) -> None:
+        self._remote = target.remote
+        self._who = f"The remote agent {target.name} at {target.remote.url}"
+        self._http = http
+        self._gate = gate
+        self._client = self._client_for(target.remote.protocol or "1.0")
+
+    async def ask(self, prompt: str) -> Answer:
+        reply = await self._open(prompt)
+        if reply.HasField("message"):
+            with self._reading():
+                return Answer(text_of(reply.message.parts), usage_of(reply.message))
+        task, (pause, longest) = reply.task, _POLL_SECONDS
+        try:
+            while task.status.state in _UNDER_WAY:
+                await asyncio.sleep(pause)
+                pause = min(pause * 1.3, longest)
+                task = await self._look(task.id)
+        finally:
+            if task.status.state in (*_UNDER_WAY, *_WAITING):
+                await self._cancel(task.id)
+        with self._reading():
+            return self._result(task)
+
+    async def _open(self, prompt: str) -> a2a.StreamResponse:
+        parts = [a2a.Part(text=well_formed(prompt))]
+        message = a2a.Message(message_id=str(uuid.uuid4()), role=a2a.Role.ROLE_USER, parts=parts)
+
+        async def send() -> a2a.StreamResponse:
+            request = a2a.SendMessageRequest(message=message)
+            [reply] = [each async for each in self._client.send_message(request)]
+            return reply
+
+        try:
+            return await self._persistently(send, lambda outage: outage.turned_away)
+        except _OtherVersion:
+            if self._remote.protocol:
+                raise
+        # The card named no version, so it may be a server from before 1.0.
+        self._client = self._client_for("0.3")
+        return await self._persistently(send, lambda outage: outage.turned_away)
+
+    async def _look(self, task_id: str) -> a2a.Task:
+        request = a2a.GetTaskRequest(id=task_id)
+        try:
+            # Looking twice does no harm, and one lost packet should not cost the work.
+            return await self._persistently(
+                lambda: self._client.get_task(request),
+                lambda outage: outage.turned_away or outage.fault == "unreachable",
+            )
+        except Outage as outage:
+            outage.usage = Usage()  # The task had been taken on.
+            raise
+
+    async def _cancel(self, task_id: str) -> None:
+        """The step has its error already, and a server that is dead cannot be told."""
+        with suppress(Outage, TimeoutError), self._reading():
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await self._client.cancel_task(a2a.CancelTaskRequest(id=task_id))
+
+    async def _persistently(
+        self, call: Callable[[], Awaitable[_T]], may_repeat: Callable[[Outage], bool]
+    ) -> _T:
+        attempts = itertools.count(1)
+        while True:
+            try:
+                with self._reading():
+                    return await call()
+            except Outage as outage:
+                attempt = next(attempts)
+                if attempt >= (self._gate.attempts or ATTEMPTS) or not may_repeat(outage):
+                    raise
+                await self._gate.back_off(outage.wait or FIRST_WAIT_SECONDS * 2**attempt)
+
+    def _result(self, task: a2a.Task) -> Answer:
+        state, usage = task.status.state, usage_of(task)
+        if state == TaskState.TASK_STATE_COMPLETED:
+            return Answer(answer_of(task), usage)
+        said = excerpt(text_of(task.status.message.parts), 1000)
+        what = _VERDICTS.get(state) or _OUTAGES.get(state) or "gave its task no known state"
+        raise ModelError(
+            f"{self._who} {what}{f': {said}' if said else '.'}",
+            usage=usage,
+            halts=state not in _VERDICTS or notes_of(task).get("outage") is True,
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError:
+            raise
+        # The SDK takes a reply's shape on trust, so one of the wrong shape may raise anything.
+        except Exception as error:
+            said = excerpt(str(error)) or type(error).__name__
+            if isinstance(error, MethodNotFoundError | VersionNotSupportedError):
+                message = f"{self._who} speaks another version of A2A: {said}"
+                raise _OtherVersion(message, "Register it again from its own card.") from None
+            if isinstance(error, A2AError) and not error.__cause__:
+                raise Outage(f"{self._who} answered with an error: {said}") from None
+            hint = "Check that this is the address on the agent's card."
+            raise Outage(f"{self._who} sent a reply that is not A2A ({said}).", hint) from None
+
+    def _client_for(self, version: str) -> Client:
+        remote = self._remote
+        interface = a2a.AgentInterface(
+            url=remote.url,
+            protocol_binding=remote.binding,
+            protocol_version="0.3" if version.startswith("0.") else "1.0",
+            tenant=remote.tenant,
+        )
+        # Polling gives the task's id at once, and only with that can it be cancelled.
+        config = ClientConfig(
+            streaming=False,
+            polling=True,
+            httpx_client=self._http,
+            supported_protocol_bindings=[remote.binding],
+        )
+        with self._reading():
+            return ClientFactory(config).create(a2a.AgentCard(supported_interfaces=[interface]))

@@ -1,0 +1,81 @@
+"""What an A2A message or task says, as text, and what it cost."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+from a2a.types import Message, Part, Role, Task
+from google.protobuf.json_format import MessageToDict
+
+from agentctl.core.model import Usage
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
+
+
+class _Spending(msgspec.Struct, rename="camel"):
+    input_tokens: _Count = 0
+    output_tokens: _Count = 0
+    cost: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = None
+
+
+def answer_of(task: Task) -> str:
+    """Its artifacts; else its last status message; else the agent's last word in its history."""
+    artifacts = "\n\n".join(filter(None, (text_of(each.parts) for each in task.artifacts)))
+    said = [each for each in task.history if each.role == Role.ROLE_AGENT]
+    return (
+        artifacts or text_of(task.status.message.parts) or text_of(said[-1].parts if said else ())
+    )
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    """Text parts in a row are pieces of one text, as a stream leaves them."""
+    blocks, is_open = [], False
+    for part in parts:
+        is_text = part.WhichOneof("content") == "text"
+        if is_text and is_open:
+            blocks[-1] += part.text
+        else:
+            blocks.append(_rendered(part))
+        is_open = is_text
+    return "\n".join(filter(None, blocks))
+
+
+def notes_of(reply: Task | Message) -> dict[str, Any]:
+    """What a server that is agentctl's adds to its answer."""
+    notes = _plain(MessageToDict(reply.metadata)).get("agentctl")
+    return notes if isinstance(notes, dict) else {}
+
+
+def usage_of(reply: Task | Message) -> Usage:
+    """Unknown, unless the server reports figures that can be true."""
+    try:
+        spent = msgspec.convert(notes_of(reply).get("usage"), _Spending)
+    except msgspec.ValidationError:
+        return Usage()
+    return Usage(spent.input_tokens, spent.output_tokens, spent.cost)
+
+
+def _rendered(part: Part) -> str:
+    match part.WhichOneof("content"):
+        case "data":
+            return json.dumps(_plain(MessageToDict(part.data)), ensure_ascii=False)
+        case "url":
+            return f"[{part.filename or 'file'}: {part.url}]"
+        case "raw" if part.media_type.startswith(("text/", "application/json")):
+            return part.raw.decode(errors="replace")
+        case "raw":
+            kind = part.media_type or "unknown type"
+            return f"[{part.filename or 'file'}: {len(part.raw):,} bytes of {kind}, not kept]"
+        case _:
+            return part.text
+
+
+def _plain(value: Any) -> Any:
+    """Protobuf makes every number a float, and `3.0` is not what the agent wrote."""
+    if isinstance(value, dict):
+        return {key: _plain(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
