@@ -17,6 +17,14 @@ if TYPE_CHECKING:
         interrupt_current_agents,
         monitor_current_workflow,
     )
+    from agentctl.api.finding import (
+        tool_check_agent_capability,
+        tool_check_agent_health,
+        tool_find_agent,
+        tool_list_agents,
+        tool_recommend_agents,
+        tool_register_agent,
+    )
     from agentctl.api.flows import run_flow
     from agentctl.api.manager import WorkflowManager, get_workflow_manager, workflow_context
     from agentctl.api.nodes import Node, Sequence, node
@@ -36,6 +44,7 @@ if TYPE_CHECKING:
         TypePrefixSubscription,
         TypeSubscription,
     )
+    from agentctl.core.cards import AgentCard
     from agentctl.core.errors import (
         AgentctlError,
         AgentInterrupted,
@@ -55,6 +64,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AgentCard",
     "AgentId",
     "AgentInterrupted",
     "AgentType",
@@ -98,6 +108,12 @@ __all__ = [
     "node",
     "rpc",
     "run_flow",
+    "tool_check_agent_capability",
+    "tool_check_agent_health",
+    "tool_find_agent",
+    "tool_list_agents",
+    "tool_recommend_agents",
+    "tool_register_agent",
     "type_subscription",
     "workflow_context",
 ]
@@ -112,6 +128,14 @@ _HOMES = {
         "get_current_agents",
         "interrupt_current_agents",
         "monitor_current_workflow",
+    ),
+    "api.finding": (
+        "tool_check_agent_capability",
+        "tool_check_agent_health",
+        "tool_find_agent",
+        "tool_list_agents",
+        "tool_recommend_agents",
+        "tool_register_agent",
     ),
     "api.flows": ("run_flow",),
     "api.manager": ("WorkflowManager", "get_workflow_manager", "workflow_context"),
@@ -132,6 +156,7 @@ _HOMES = {
         "TypePrefixSubscription",
         "TypeSubscription",
     ),
+    "core.cards": ("AgentCard",),
     "core.errors": (
         "AgentInterrupted",
         "AgentctlError",

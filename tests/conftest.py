@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cli import Cli
+from tests.support.embeddings import embedding_model  # noqa: F401
 from tests.support.model_server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -57,6 +57,7 @@ def run_flow(
     limits = {name: value for name, value in locals().items() if name in Limits.__struct_fields__}
     try:
         options = Options(
+            forced_model=model,
             yes=yes,
             promote=promote,
             keep_temp=keep_temp,
@@ -93,7 +94,7 @@ def _run(
             logger.warning(
                 "Left out of agentctl.toml until `agentctl trust`: %s", ", ".join(untrusted)
             )
-        prepared = prepare(project, _source(project, folder, flow), given)
+        prepared = prepare(project, flow_source(project, folder, flow), given)
         for warning in prepared.warnings:
             logger.warning("%s", warning)
         choices = choose_models(project, prepared.plan, model)
@@ -106,7 +107,7 @@ def _run(
             return run_result(run, ending, promoted, cleaned)
 
 
-def _source(project: Project, folder: Path, flow: str | os.PathLike[str]) -> FlowText:
+def flow_source(project: Project, folder: Path, flow: str | os.PathLike[str]) -> FlowText:
     if isinstance(flow, str) and any(mark in flow for mark in ('"', "\n", "->", "||")):
         return FlowText("<text>", flow)
     return read_flow(project, find_flow(project, os.fspath(flow), folder))

@@ -52,6 +52,7 @@ def options_from(ctx: typer.Context) -> "Options":
 
     flags = ctx.params
     return Options(
+        forced_model=flags["model"],
         yes=flags["yes"],
         promote=flags["promote"],
         keep_temp=flags["keep_temp"],

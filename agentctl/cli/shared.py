@@ -122,5 +122,8 @@ Model = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Keywords = Annotated[
+    bool, typer.Option("--keywords", help="Match words alone, with no embedding model.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen; change nothing.")]
 NewName = Annotated[str | None, typer.Option("--as", metavar="NEW", help="Under another name.")]

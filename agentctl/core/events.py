@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from agentctl.core.agent import Kind
+from agentctl.core.agent import AgentSpec, Kind
 from agentctl.core.model import Turn, Usage
 from agentctl.core.supervision import Intent
 
@@ -67,6 +67,16 @@ class RunEnded(BaseEvent):
 class Notice(BaseEvent):
     text: str
     warning: bool = False
+
+
+class AgentChosen(BaseEvent):
+    """For an `auto` step. It holds the whole definition, which the Plan could not."""
+
+    key: str
+    agent: AgentSpec
+    score: float
+    weak: bool = False
+    """No agent fitted well, and this is the one for any task."""
 
 
 class StepStarted(BaseEvent):
@@ -182,6 +192,7 @@ Event = (
     RunStarted
     | RunEnded
     | Notice
+    | AgentChosen
     | StepStarted
     | StepText
     | ToolCalled

@@ -43,6 +43,17 @@ class Command(StepRequest):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Vacancy:
+    """An `auto` step that needs its agent."""
+
+    key: str
+    task: str
+    model: str | None
+    fallback: AgentSpec
+    """For a task that no agent fits."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Question:
     """Something for a model to judge, by picking one of `options`."""
 
@@ -83,6 +94,8 @@ class Stop:
 
 class Host(Protocol):
     async def call_agent(self, call: AgentCall) -> Outcome: ...
+
+    async def choose_agent(self, vacancy: Vacancy) -> AgentSpec: ...
 
     async def run_command(self, command: Command) -> Outcome: ...
 

@@ -2,6 +2,7 @@
 
 from agentctl.core.limits import NESTING_LEVELS, STEPS_PER_RUN
 from agentctl.core.text import did_you_mean
+from agentctl.core.wording import AUTO
 from agentctl.flow import plan, shell, syntax
 from agentctl.flow.bindings import Scope
 from agentctl.flow.options import AGENT_OPTIONS, CHECKPOINT_OPTIONS, COMMAND_OPTIONS, read_options
@@ -78,9 +79,10 @@ class Lowering:
 
     def _call(self, source: syntax.Step) -> plan.CallAgent:
         context, name = self._context, source.agent
-        if name == "auto" and context.checks_names:
-            message = "`auto` needs search by meaning, which this release does not have"
-            self._report.error(source.at, message, "Name an agent; `agentctl list` shows them.", 4)
+        if name == AUTO:
+            if not (source.prompt and source.prompt.raw.strip()):
+                message = "`auto` chooses its agent by the prompt, and this step has none"
+                self._report.error(source.at, message, 'Write auto:"what you want done".', 4)
             name = "general-purpose"
         agent = context.agents.resolve(name, source.at)
         options = read_options(source.options, AGENT_OPTIONS, self._report)

@@ -12,6 +12,7 @@ import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.limits import CONTEXT_CHARACTERS, LOOP_PASSES
+from agentctl.core.wording import AUTO
 
 RUN_DIR = "RUN_DIR"
 EVERY = "[]"
@@ -131,6 +132,11 @@ class CallAgent(BaseNode):
     listed: bool = False
     """The flow takes the answer apart into elements."""
 
+    @property
+    def is_auto(self) -> bool:
+        """Its agent is chosen when it runs; `agent` is for a task that none fits."""
+        return self.label == AUTO
+
 
 class RunCommand(BaseNode):
     command: Template
@@ -242,6 +248,10 @@ class Plan(msgspec.Struct, kw_only=True):
     def nodes(self) -> Iterator[Node]:
         for body in (self.body, *self.subflows.values()):
             yield from walk(body)
+
+    @property
+    def uses_auto(self) -> bool:
+        return any(isinstance(node, CallAgent) and node.is_auto for node in self.nodes())
 
 
 def opposites(words: str) -> set[str]:

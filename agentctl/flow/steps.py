@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from agentctl.core.events import Outcome, StepRevised
 from agentctl.flow import plan, prompts, shell
-from agentctl.flow.host import AgentCall, Command, Host
+from agentctl.flow.host import AgentCall, Command, Host, Vacancy
 from agentctl.flow.lane import Lane, Unreadable
 from agentctl.flow.results import Result
 
@@ -14,12 +14,16 @@ COMMAND_LABEL = "Bash"
 async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Host) -> Result:
     key = lane.next_key(node)
     agent = flow.agents[node.agent]
-    model = node.model or agent.model
-    result = Result(key, node.id, node.label, Outcome("failed"), node.var, agent.id, model=model)
+    result = Result(key, node.id, node.label, Outcome("failed"), node.var, agent.id)
     try:
         result.task = prompt = lane.render(node.prompt) or prompts.NO_PROMPT
     except Unreadable as error:
         return _settled(result, Outcome("failed", error=str(error)), host)
+    if node.is_auto:
+        vacancy = Vacancy(key=key, task=prompt, model=node.model, fallback=agent)
+        agent = await host.choose_agent(vacancy)
+    result.agent = agent.id
+    result.model = model = node.model or agent.model
     if node.context and not lane.reads_variable(node.prompt):
         budget = flow.context_characters
         prompt = prompts.with_context(prompt, lane.history, lane.history_is_cut, budget)

@@ -10,6 +10,7 @@ from agentctl.core.events import Notice, Reply, RunEnded, RunStarted
 from agentctl.flow.interpreter import Ending, Interpreter
 from agentctl.flow.plan import RUN_DIR
 from agentctl.models.pool import ModelPool
+from agentctl.runs.casting import Casting
 from agentctl.runs.choices import Choices
 from agentctl.runs.crew import Crew
 from agentctl.runs.delivery import Courier
@@ -65,7 +66,7 @@ class Execution:
     def to_its_end(self) -> Ending:
         """Run until it ends, pauses or is interrupted. Secrets are hidden in the result."""
         run, stream = self.run, self._stream
-        run.options.models = {name: choice.ref for name, choice in self.choices.items()}
+        run.options.models |= {name: choice.ref for name, choice in self.choices.items()}
         run.store_options()
         run.scratch.mkdir(parents=True, exist_ok=True)
         stream.publish(RunStarted(run.record.id, run.resumed))
@@ -140,7 +141,8 @@ class Execution:
             past=self._past,
             desk=desk,
         )
-        return LocalHost(courier, desk, self._stream, self._past, self._reusable())
+        casting = Casting(run, self.choices, limits, self._stream, self._past, self._secrets)
+        return LocalHost(courier, desk, self._stream, self._past, self._reusable(), casting.fill)
 
     def _warn(self, text: str) -> None:
         self._stream.publish(Notice(text, warning=True))

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
 from agentctl.core.events import Decided, Judgement, Outcome, Reply, RunStatus, StepRevised
 from agentctl.core.text import did_you_mean
@@ -15,7 +16,16 @@ from agentctl.flow import plan, prompts
 from agentctl.flow.diagnostics import GiveUp, InvalidFlow, Reporter
 from agentctl.flow.forms import FlowText, find_form, normalise
 from agentctl.flow.header import read_key
-from agentctl.flow.host import AgentCall, Command, Confirmation, Halted, Question, StepRequest, Stop
+from agentctl.flow.host import (
+    AgentCall,
+    Command,
+    Confirmation,
+    Halted,
+    Question,
+    StepRequest,
+    Stop,
+    Vacancy,
+)
 from agentctl.flow.interpreter import Ending, Interpreter
 from agentctl.flow.results import as_text
 from agentctl.runs.flows import find_flow, read_flow
@@ -91,6 +101,9 @@ class MockHost:
         text = f"(mock answer of {call.label})" if answer is None else answer
         self._answers[call.key] = Outcome("passed", text)
         return self._answers[call.key]
+
+    async def choose_agent(self, vacancy: Vacancy) -> AgentSpec:
+        return vacancy.fallback
 
     async def run_command(self, command: Command) -> Outcome:
         answer, passed = self._step(command)

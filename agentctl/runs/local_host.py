@@ -1,9 +1,12 @@
 """The Host of a real run: an answer comes from the journal if it is there, else from the world."""
 
+from collections.abc import Awaitable, Callable
+
 import msgspec
 
+from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Decided, Judgement, Outcome, Reply, StepFinished, StepRevised
-from agentctl.flow.host import AgentCall, Command, Confirmation, Halted, Question, Stop
+from agentctl.flow.host import AgentCall, Command, Confirmation, Halted, Question, Stop, Vacancy
 from agentctl.runs.delivery import Courier, text_of
 from agentctl.runs.desk import Desk
 from agentctl.runs.past import Past, Request, Reusable
@@ -12,8 +15,15 @@ from agentctl.runs.stream import Stream
 
 class LocalHost:
     def __init__(
-        self, courier: Courier, desk: Desk, stream: Stream, past: Past, reusable: Reusable
+        self,
+        courier: Courier,
+        desk: Desk,
+        stream: Stream,
+        past: Past,
+        reusable: Reusable,
+        choose_agent: Callable[[Vacancy], Awaitable[AgentSpec]],
     ) -> None:
+        self._choose_agent = choose_agent
         self._courier = courier
         self._desk = desk
         self._stream = stream
@@ -22,6 +32,9 @@ class LocalHost:
 
     async def call_agent(self, call: AgentCall) -> Outcome:
         return await self._step(call)
+
+    async def choose_agent(self, vacancy: Vacancy) -> AgentSpec:
+        return await self._choose_agent(vacancy)
 
     async def run_command(self, command: Command) -> Outcome:
         return await self._step(command)

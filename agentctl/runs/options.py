@@ -11,6 +11,8 @@ from agentctl.core.settings import Limits
 
 class Options(msgspec.Struct, kw_only=True):
     models: dict[str, str] = {}
+    forced_model: str | None = None
+    """`--model`, for the agents that `auto` has yet to choose."""
     yes: bool = False
     promote: str | None = None
     keep_temp: bool = False
@@ -22,6 +24,7 @@ class Options(msgspec.Struct, kw_only=True):
     def updated(self, newer: "Options") -> "Options":
         return Options(
             models=self.models,
+            forced_model=newer.forced_model or self.forced_model,
             yes=self.yes or newer.yes,
             promote=newer.promote or self.promote,
             keep_temp=self.keep_temp or newer.keep_temp,

@@ -23,6 +23,7 @@ class Past:
         self._scratch = scratch
         self._finished: dict[str, StepFinished] = {}
         self._answers: dict[str, Answered] = {}
+        self._choices: dict[str, events.AgentChosen] = {}
         self._noted: dict[tuple[type, str], Event] = {}
         self.waiting: dict[str, Asked] = {}
         self.in_flight: dict[str, StepStarted] = {}
@@ -33,6 +34,8 @@ class Past:
 
     def _learn(self, event: Event) -> None:
         match event:
+            case events.AgentChosen():
+                self._choices[event.key] = event
             case StepStarted():
                 self.in_flight[event.key] = event
             case StepFinished():
@@ -80,6 +83,10 @@ class Past:
         if found.outcome.status == "failed" and not (guarded and found.final):
             return None
         return self._secrets.revealed(found)
+
+    def choice(self, key: str) -> events.AgentChosen | None:
+        found = self._choices.get(key)
+        return found and self._secrets.revealed(found)
 
     def reply(self, request: Inquiry) -> Reply | None:
         found = self._answers.get(request.key)

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Decided, Judgement, Outcome, Reply, StepFinished, StepRevised
 from agentctl.flow import plan
-from agentctl.flow.host import AgentCall, Command, Confirmation, Paused, Question, Stop
+from agentctl.flow.host import AgentCall, Command, Confirmation, Paused, Question, Stop, Vacancy
 from agentctl.flow.interpreter import Interpreter
 from agentctl.flow.outline import outline, place_of
 from agentctl.runs.locks import scratch_dir
@@ -28,6 +29,10 @@ class Preview:
 
     async def call_agent(self, call: AgentCall) -> Outcome:
         return self._replay(call).outcome
+
+    async def choose_agent(self, vacancy: Vacancy) -> AgentSpec:
+        choice = self.past.choice(vacancy.key)
+        return choice.agent if choice else vacancy.fallback
 
     async def run_command(self, command: Command) -> Outcome:
         return self._replay(command).outcome

@@ -15,6 +15,7 @@ from agentctl.core.text import did_you_mean
 from agentctl.journal.journal import Journal
 from agentctl.runs.changes import Change, finish_pending
 from agentctl.runs.clock import local_time
+from agentctl.runs.suggestions import Suggestions
 
 _LOCK_SECONDS = 120
 
@@ -102,7 +103,13 @@ class Project:
                     f"{error.message} It was {removal.reason} on {local_time(removal.time)}{by}.",
                     f"Bring it back with `agentctl restore {removal.name}`.{near}",
                 ) from None
+            if not error.broken_file:
+                error.hint = self._suggestions.hint_for(error.name, error.hint)
             raise
+
+    @cached_property
+    def _suggestions(self) -> Suggestions:
+        return Suggestions(self)
 
     @contextmanager
     def changing(self) -> Iterator[Change]:

@@ -11,6 +11,8 @@ from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
 if TYPE_CHECKING:
     from agentctl.runs.project import Project
 
+_PROJECT_SOURCES = ("workspace", "project", "package")
+
 
 def doctor(
     fix: Annotated[
@@ -32,6 +34,7 @@ def doctor(
 ) -> None:
     """Find what is wrong in your agents, registry and flows, each with its place and a fix."""
     from agentctl.cli.views import doctor as view
+    from agentctl.cli.views.twins import finder_at_hand
     from agentctl.runs.doctor.examination import examine
     from agentctl.runs.doctor.repairs import repair
 
@@ -50,7 +53,10 @@ def doctor(
         )
         view.show_edits(workspace, edits, output.console(stderr=as_json))
         view.say_fixed(len(edits), dry_run)
-    examination = examine(project, project.catalog(), project_only=project_only)
+    catalog = project.catalog()
+    agents = [a for a in catalog.agents() if not project_only or a.source in _PROJECT_SOURCES]
+    with finder_at_hand(project, agents) as finder:
+        examination = examine(project, catalog, project_only=project_only, finder=finder)
     findings = examination.findings
     if as_json:
         output.as_json([view.finding_json(workspace, finding) for finding in findings])

@@ -104,6 +104,10 @@ def run(
     if broken := project.catalog().registry_error():
         raise InvalidInput(broken.message, broken.hint)
     fetch_models(choice.ref for choice in choices.values())
+    if plan.uses_auto:
+        from agentctl.cli.views.matching import index_for_auto
+
+        index_for_auto(project)
     with start(project, plan, choices, options) as started:
         code = conduct(
             started, choices, prepared.secrets, as_json=as_json, directory=_directory(ctx)

@@ -45,6 +45,7 @@ def create(
     """
     from agentctl.cli.dialogues.creation import Draft, complete_draft
     from agentctl.cli.dialogues.terminal import abandonable
+    from agentctl.cli.views.twins import warn_of_twins
     from agentctl.runs import upkeep
 
     project = open_project()
@@ -53,7 +54,9 @@ def create(
     )
     with abandonable("No agent was created."):
         name, fields, prompt = complete_draft(project, draft)
-    _report(project, "Created", upkeep.create(project, name, draft.kind, fields, prompt), as_json)
+    agent = upkeep.create(project, name, draft.kind, fields, prompt)
+    _report(project, "Created", agent, as_json)
+    warn_of_twins(project, agent)
 
 
 def edit(name: AgentName, as_json: Json = False) -> None:

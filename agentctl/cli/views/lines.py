@@ -5,6 +5,7 @@ import sys
 from agentctl.cli import output
 from agentctl.cli.views.figures import duration, spending
 from agentctl.core import events
+from agentctl.core.agent import NAMESPACE
 from agentctl.core.events import Event
 from agentctl.core.text import tool_summary
 
@@ -42,6 +43,12 @@ def answer_text(event: events.Answered) -> str:
     return reply.action
 
 
+def choice_text(event: events.AgentChosen) -> str:
+    if event.weak:
+        return f"no agent fits well, so {event.agent.name} takes it"
+    return f"chose {event.agent.id.removeprefix(NAMESPACE)} (score {event.score:.2f})"
+
+
 def _cause(event: events.StepFinished) -> str:
     said = event.outcome.error or (event.outcome.output if event.judgement else "")
     first_line = said.partition("\n")[0]
@@ -59,6 +66,8 @@ class Lines:
                 output.say(f"Run {event.run} {'resumed' if event.resumed else 'started'}")
             case events.Notice():
                 show_notice(event)
+            case events.AgentChosen() if event.time >= self._began:
+                _line(event.key, f"auto: {choice_text(event)}")
             case events.StepStarted():
                 _line(event.key, f"{event.label} started")
             case events.ToolCalled():

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from agentctl.cli.output import console, one_line
 from agentctl.cli.views.figures import amount, duration, money
-from agentctl.cli.views.lines import show_notice, tool_text
+from agentctl.cli.views.lines import choice_text, show_notice, tool_text
 from agentctl.core import events
 from agentctl.core.events import Event
 from agentctl.flow import plan
@@ -88,6 +88,8 @@ class LiveView:
     def __call__(self, event: Event) -> None:
         if isinstance(event, events.Notice):
             show_notice(event)
+        elif isinstance(event, events.AgentChosen):
+            show_notice(events.Notice(f"Step {event.key}: auto: {choice_text(event)}", event.weak))
         elif not isinstance(event, events.RunStarted | events.RunEnded):
             place = place_of(event.key)
             self._focus = self._row_of.get(place, self._focus)

@@ -22,6 +22,8 @@ def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
         if isinstance(row.node, plan.CallAgent):
             agent, model = flow.agents[row.node.agent], choices[requested_model(flow, row.node)]
             tools = tools_text(agent) if model.offers_tools else "none on this model"
+            if row.node.is_auto:
+                lines.append(f"{below}the best agent for the prompt, or if none fits:")
             lines.append(f"{below}{agent.id} ({agent.kind}) on {model.ref}; tools: {tools}")
         if (text := _text(row.node)) is not None:
             lines.append(f"{below}{output.one_line(text, 200)}")
@@ -41,7 +43,7 @@ def steps_json(flow: plan.Plan, choices: Choices) -> list[dict[str, Any]]:
             if isinstance(node, plan.CallAgent):
                 agent = flow.agents[node.agent]
                 step |= {
-                    "agent": agent.id,
+                    "agent": node.label if node.is_auto else agent.id,
                     "kind": agent.kind,
                     "model": choices[requested_model(flow, node)].ref,
                     "tools": agent.tools,

@@ -8,7 +8,7 @@ import msgspec
 
 from agentctl.cli import output
 from agentctl.cli.views.figures import amount, duration, money
-from agentctl.cli.views.lines import finish_text, tool_text
+from agentctl.cli.views.lines import choice_text, finish_text, tool_text
 from agentctl.cli.views.tables import show_table
 from agentctl.core import events
 from agentctl.core.agent import NAMESPACE
@@ -143,6 +143,8 @@ def _describe(event: Event) -> str:
             return f"\n{event.status.capitalize()} {when}\n{event.error or ''}".rstrip()
         case events.Notice():
             return f"{'warning: ' * event.warning}{event.text}"
+        case events.AgentChosen():
+            return f"\n[{event.key}] auto: {choice_text(event)}"
         case events.StepRevised():
             cause = f": {event.outcome.error}" if event.outcome.error else ""
             return f"\n[{event.key}] {event.label} {event.outcome.status}{cause}"

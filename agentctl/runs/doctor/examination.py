@@ -15,7 +15,9 @@ from agentctl.runs.doctor.models import check_model
 from agentctl.runs.doctor.names import check_names
 from agentctl.runs.doctor.registry import RegistryCheck
 from agentctl.runs.doctor.tools import check_tools
+from agentctl.runs.doctor.twins import check_twins
 from agentctl.runs.doctor.wording import check_wording
+from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
 
 
@@ -27,13 +29,17 @@ class Examination:
     registry: RegistryCheck
 
 
-def examine(project: Project, catalog: Catalog, *, project_only: bool) -> Examination:
+def examine(
+    project: Project, catalog: Catalog, *, project_only: bool, finder: Finder | None = None
+) -> Examination:
+    """Near-duplicates are sought among the agents of `finder`."""
     files = read_library(catalog, project_only=project_only)
     registry = RegistryCheck(project, catalog, files)
     findings = [
         *registry.findings(),
         *check_names(project.workspace, catalog, files),
         *check_flows(project),
+        *(check_twins(finder, files) if finder else ()),
         *_leftovers(project),
         *(() if project_only else _plugin_problems(project, catalog)),
     ]

@@ -28,6 +28,7 @@ TITLES = {
     "orphan-entry": "Registry entries with no file",
     "stale-entry": "Registry entries that differ from their file",
     "missing-entry": "Agents with no registry entry",
+    "near-duplicate": "Agents that do nearly the same",
     "vague-name": "Names that do not say what the agent does",
     "thin-prompt": "Thin prompts",
     "leftover-temp": "Temp agents left behind",

@@ -1,0 +1,121 @@
+"""The six tools that find, vet and register agents, in the current folder's workspace."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypedDict
+
+from agentctl.api.tool import Tool
+from agentctl.catalog.workspace import Workspace
+from agentctl.core.cards import AgentCard, card_of
+from agentctl.core.duration import parse_duration
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.runs import matching
+from agentctl.runs.finder import Finder
+from agentctl.runs.matching import Capability, Recommendation
+from agentctl.runs.project import Project
+
+
+class HealthReport(TypedDict):
+    agent: str
+    status: str
+    response_time_ms: float | None
+    detail: str
+
+
+class Registered(TypedDict):
+    success: bool
+    agent_id: str | None
+    agent_name: str | None
+    error: str | None
+
+
+@Tool
+def tool_find_agent(query: str) -> AgentCard | None:
+    """The agent that best fits a need put in plain words, or None when none fits."""
+    return next(iter(tool_list_agents(query, 1)), None)
+
+
+@Tool
+def tool_list_agents(query: str, limit: int = 5) -> list[AgentCard]:
+    """The agents that fit a need put in plain words, best first."""
+    _check(query, limit)
+    with project_here() as project:
+        [found] = Finder(project).search([query], limit)
+    return [card_of(each.agent) for each in found if not each.weak]
+
+
+@Tool
+def tool_recommend_agents(task: str, limit: int = 5) -> list[Recommendation]:
+    """Agents for a task: the best for each of its parts, then others up to `limit`."""
+    _check(task, limit)
+    with project_here() as project:
+        return matching.recommend(Finder(project), task, limit).members
+
+
+@Tool
+def tool_check_agent_capability(agent_name: str, required_tasks: Sequence[str]) -> Capability:
+    """Which of some tasks the agent of exactly this name is made for."""
+    tasks = [required_tasks] if isinstance(required_tasks, str) else list(required_tasks)
+    for text in (agent_name, *tasks):
+        _check(text)
+    with project_here() as project:
+        try:
+            agent = project.catalog().resolve(agent_name).agent
+        except AgentNotFound:
+            return matching.no_such_agent(agent_name, tasks)
+        return matching.capability(Finder(project, [agent]), agent, tasks)
+
+
+@Tool
+def tool_check_agent_health(agent_name: str) -> HealthReport:
+    """Probes the agent of exactly this name. It spends no tokens."""
+    from agentctl.api.threads import in_own_thread
+    from agentctl.runs.health import check_health
+
+    def probe() -> HealthReport:
+        with project_here() as project:
+            health = check_health(project, agent_name)
+        return {
+            "agent": health.agent,
+            "status": health.status,
+            "response_time_ms": health.response_time_ms,
+            "detail": health.detail,
+        }
+
+    _check(agent_name)
+    # A thread of its own, since the caller's may have a running event loop.
+    return in_own_thread(probe).result()
+
+
+@Tool
+def tool_register_agent(
+    card: Mapping[str, Any] | AgentCard, ttl: float | str | None = None
+) -> Registered:
+    """Adds an agent on another machine, by its card. `ttl` is seconds, or such as `1h`."""
+    from agentctl.runs.remotes import register
+
+    try:
+        seconds = parse_duration(ttl) if isinstance(ttl, str) else ttl
+        if ttl is not None and seconds is None:
+            raise InvalidInput(f"{ttl!r} is no length of time.", "Write it like 90s, 1h or 7d.")
+        with project_here() as project:
+            known = card_of(register(project, card, ttl=seconds))
+    except InvalidInput as error:
+        return {"success": False, "agent_id": None, "agent_name": None, "error": str(error)}
+    return {"success": True, "agent_id": known.id, "agent_name": known.name, "error": None}
+
+
+@contextmanager
+def project_here() -> Iterator[Project]:
+    with closing(Project(Workspace.find(Path()), dict(os.environ))) as project:
+        project.recover()
+        yield project
+
+
+def _check(text: object, limit: object = 1) -> None:
+    if not isinstance(text, str):
+        raise InvalidInput(f"Expected text, and got {type(text).__name__}.")
+    if not (isinstance(limit, int) and limit > 0):
+        raise InvalidInput(f"`limit` must be a whole number above 0; got {limit!r}.")

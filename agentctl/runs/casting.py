@@ -1,0 +1,91 @@
+"""Picks the agent for an `auto` step, and the model that this agent needs."""
+
+import asyncio
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentctlError
+from agentctl.core.events import AgentChosen, Notice
+from agentctl.flow import plan
+from agentctl.flow.host import Halted, Vacancy
+from agentctl.models.pool import fetch_model
+from agentctl.runs.choices import Choices, choose_models
+from agentctl.runs.limits import RunLimits
+from agentctl.runs.past import Past
+from agentctl.runs.project import Project
+from agentctl.runs.run import Run
+from agentctl.runs.secrets import Secrets
+from agentctl.runs.stream import Stream
+
+if TYPE_CHECKING:
+    from agentctl.runs.finder import Finder, Found
+
+
+def candidates(project: Project) -> list[AgentSpec]:
+    """A temp agent was made for one workflow, and may be cleaned up under another's feet."""
+    catalog = project.catalog()
+    shadowed = catalog.shadowed()
+    return [a for a in catalog.agents() if a.kind != "temp" and a.path not in shadowed]
+
+
+def chosen(key: str, best: "Found", fallback: AgentSpec) -> AgentChosen:
+    return AgentChosen(key, fallback if best.weak else best.agent, round(best.score, 3), best.weak)
+
+
+class Casting:
+    def __init__(
+        self,
+        run: Run,
+        choices: Choices,
+        limits: RunLimits,
+        stream: Stream,
+        past: Past,
+        secrets: Secrets,
+    ) -> None:
+        """`choices` gains the models of the agents that are chosen."""
+        self._run = run
+        self._choices = choices
+        self._limits = limits
+        self._stream = stream
+        self._past = past
+        self._secrets = secrets
+        self._one_at_a_time = asyncio.Lock()
+
+    async def fill(self, vacancy: Vacancy) -> AgentSpec:
+        try:
+            async with self._one_at_a_time:
+                if choice := self._past.choice(vacancy.key):
+                    self._stream.show_again(choice)
+                else:
+                    choice = await self._search(vacancy)
+                    self._stream.publish(choice)
+                await self._prepare_model(choice.agent, vacancy.model)
+        except AgentctlError as error:
+            raise Halted(f"step {vacancy.key} (auto) cannot start: {error}") from None
+        return choice.agent
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from agentctl.runs.finder import Finder
+
+        return Finder(self._run.project, candidates(self._run.project))
+
+    async def _search(self, vacancy: Vacancy) -> AgentChosen:
+        task = self._secrets.hide(vacancy.task)
+        [[best]] = await asyncio.to_thread(self._finder.search, [task], 1)
+        return chosen(vacancy.key, best, vacancy.fallback)
+
+    async def _prepare_model(self, agent: AgentSpec, model: str | None) -> None:
+        run, step = self._run, plan.CallAgent(0, agent.name, [], model)
+        alone = plan.Plan(file=run.plan.file, body=plan.Sequence([step]), agents=[agent])
+        needed = choose_models(run.project, alone, run.options.forced_model, run.options.models)
+        self._limits.check(alone, needed)
+        for name in needed.keys() - self._choices.keys():
+            choice = needed[name]
+            if choice.ref not in run.options.models.values():
+                self._stream.publish(Notice(f"Model: {choice.ref} ({choice.reason})"))
+                await asyncio.to_thread(fetch_model, choice.ref, lambda *_: None)
+            self._choices[name] = choice
+            run.options.models[name] = choice.ref
+            run.store_options()
