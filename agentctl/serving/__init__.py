@@ -1,0 +1,1 @@
+"""Offers agents to other programs."""

@@ -1,0 +1,67 @@
+"""Where a server listens, and whether it may do so without a key."""
+
+import errno
+import ipaddress
+import os
+import socket
+from urllib.parse import urlsplit
+
+from agentctl.core.errors import AgentctlError, InvalidInput
+from agentctl.models.remote.signing import KEY_VARIABLE, MAKE_A_KEY, Key
+
+SHORTEST_KEY = 16
+GIVE_A_KEY = f"Give one with --key-file or {KEY_VARIABLE}. {MAKE_A_KEY}"
+
+
+def is_loopback_url(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def public_url(written: str) -> str:
+    try:
+        parts = urlsplit(written)
+        is_plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
+        if parts.scheme in ("http", "https") and parts.hostname and is_plain:
+            return parts.geturl().rstrip("/")
+    except ValueError:
+        pass
+    raise InvalidInput(
+        f"{written!r} is no value for --url.",
+        "Give the address at which callers reach this server: https://agents.example.com",
+    )
+
+
+def listen(host: str, port: int, url: str | None, key: Key | None) -> socket.socket:
+    if key and len(key.secret) < SHORTEST_KEY:
+        raise InvalidInput(f"The key is shorter than {SHORTEST_KEY} characters.", MAKE_A_KEY)
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        hint = "Give an address of this machine, or 0.0.0.0 for all of them."
+        raise InvalidInput(f"{host!r} is no value for --host.", hint) from None
+    family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
+    if not key and not ipaddress.ip_address(address[0]).is_loopback:
+        raise InvalidInput(f"Other machines can reach {host}, so it needs a key.", GIVE_A_KEY)
+    if not key and url and not is_loopback_url(url):
+        raise InvalidInput(f"Other machines can reach {url}, so it needs a key.", GIVE_A_KEY)
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            hint = "Give another with --port; 0 picks a free one."
+            raise AgentctlError(f"Port {port} on {host} is taken.", hint) from None
+        raise AgentctlError(
+            f"Port {port} on {host} cannot be opened: {os.strerror(error.errno or 0)}.",
+            "Give an address of this machine, and a port above 1023.",
+        ) from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if ipaddress.ip_address(host).is_unspecified:
+        host = socket.gethostname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
