@@ -60,7 +60,8 @@ async def test_without_a_key(cli, server):
 
     process.signal(signal.SIGINT)
     assert process.wait().code == 130
-    assert "counter" in cli("stats").out
+    counts = {row["id"]: (row["passed"], row["inputTokens"]) for row in cli.json("stats")}
+    assert counts == {"orchestration:counter": (1, 10), "Explore": (1, 10)}
 
 
 async def test_with_a_key_that_no_command_sees(cli, server):
@@ -116,6 +117,13 @@ def test_it_refuses_to_start(cli, args, said):
     cli.write("short", "secret")
     cli.write("long", KEY.secret)
     assert said in cli("serve", "--port", "0", *args.split(), code=2).err
+
+
+def test_a_pattern_that_claude_code_could_not_keep_is_refused(cli):
+    program = cli.write("bin/claude", "#!/bin/sh\nexit 1\n")
+    program.chmod(0o755)
+    args = ("Explore", "--port", "0", "--model", "claude-code", "--allow", "Read(docs/**)")
+    assert "cannot limit Read" in cli("serve", *args, env={"PATH": program.parent}, code=2).err
 
 
 def test_a_taken_port_is_named(cli):
