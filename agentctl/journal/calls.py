@@ -9,6 +9,7 @@ from agentctl.core.agent import Kind
 from agentctl.core.events import Event, StepFinished, StepRevised, StepStarted, TurnFinished
 from agentctl.core.wording import AUTO, task_in
 from agentctl.journal.database import Database
+from agentctl.journal.signals import LATEST_CALL
 
 # A request for repair or for a verdict costs tokens, but is no call of the agent.
 # The cost is unknown as soon as one call's is. A call that was turned away has a cost of 0.
@@ -62,23 +63,25 @@ class Transfer(msgspec.Struct, frozen=True):
 class Calls:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._tasks: dict[tuple[int, str], str | None] = {}
+        self._open: dict[tuple[int, str], tuple[int, str | None]] = {}
 
-    def record(self, run: int, event: Event) -> None:
+    def record(self, run: int, event: Event, number: int = 0) -> None:
+        """`number` is the event's own."""
         if isinstance(event, StepStarted) and event.purpose == "agent":
             # A search that learnt from its own choices would only grow surer of its mistakes.
-            self._tasks[run, event.key] = None if event.label == AUTO else task_in(event.prompt)
+            task = None if event.label == AUTO else task_in(event.prompt)
+            self._open[run, event.key] = number, task
         elif isinstance(event, StepFinished) and event.usage:
             agent, usage = event.agent, event.usage
             self._db.run(
                 "INSERT INTO calls (run, key, purpose, agent, kind, version, model, status, "
-                "input_tokens, output_tokens, cost, seconds, ended, task) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "input_tokens, output_tokens, cost, seconds, ended, asked, task) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 *(run, event.key, event.purpose),
                 *((agent.id, agent.kind, agent.version) if agent else (None, None, None)),
                 *(event.model, event.outcome.status),
                 *(usage.input_tokens, usage.output_tokens, usage.cost, event.seconds, event.time),
-                self._tasks.pop((run, event.key), None),
+                *self._open.pop((run, event.key), (None, None)),
             )
             # The step's own row includes its turns. They are emptied, so no number is used twice.
             self._db.run(
@@ -96,8 +99,7 @@ class Calls:
             )
         elif isinstance(event, StepRevised):
             self._db.run(
-                "UPDATE calls SET status = ? WHERE number = "
-                "(SELECT max(number) FROM calls WHERE run = ? AND key = ? AND purpose = 'agent')",
+                f"UPDATE calls SET status = ? WHERE number = {LATEST_CALL}",
                 *(event.outcome.status, run, event.key),
             )
 

@@ -1,5 +1,7 @@
 """The journal's schema as ordered migrations. Append to the list; never change an entry."""
 
+from agentctl.journal.format_2 import FORMAT_2
+
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         """CREATE TABLE runs (
@@ -74,10 +76,5 @@ MIGRATIONS: list[tuple[str, ...]] = [
             change BLOB NOT NULL
         )""",
     ),
-    (
-        # The start of the step's own prompt, and what a guard's judge said of the answer.
-        "ALTER TABLE calls ADD COLUMN task TEXT",
-        "ALTER TABLE calls ADD COLUMN verdict INTEGER",
-        "CREATE INDEX calls_with_task ON calls (agent) WHERE task IS NOT NULL",
-    ),
+    FORMAT_2,
 ]

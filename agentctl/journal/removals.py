@@ -11,7 +11,7 @@ _COLUMNS = "name, kind, path, reason, time, run, entry, content, version, restor
 
 class Removal(msgspec.Struct, frozen=True):
     name: str
-    kind: Literal["permanent", "temp", "scratch"]
+    kind: Literal["permanent", "temp", "scratch", "remote"]
     path: str
     """Relative to the workspace."""
     reason: Literal["cleaned up", "deleted", "overwritten"]

@@ -9,6 +9,7 @@ import msgspec
 from agentctl.core.events import Event, RunEnded, RunStarted, RunStatus
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
+from agentctl.journal.signals import Signals
 
 _COLUMNS = "number, id, flow, status, started, ended, error"
 
@@ -29,6 +30,7 @@ class Runs:
     def __init__(self, database: Database, calls: Calls) -> None:
         self._db = database
         self._calls = calls
+        self._signals = Signals(database)
 
     def create(
         self, run: str, flow: str, time: float, plan: bytes, options: bytes, needs: Iterable[str]
@@ -63,8 +65,9 @@ class Runs:
 
     def _append(self, run: RunRecord, event: Event) -> None:
         encoded = msgspec.json.encode(event).decode()
-        self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
-        self._calls.record(run.number, event)
+        number = self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
+        self._calls.record(run.number, event, number)
+        self._signals.record(run.number, event)
         if isinstance(event, RunStarted):
             self._set_status(run, "running", None, None)
         elif isinstance(event, RunEnded):

@@ -1,7 +1,7 @@
 """A small library with one agent for each of a few plainly different jobs."""
 
 AGENTS = {
-    "sales-analyst": "Analyzes sales data and reports on trends",
+    "sales-analyst": "Analyzes sales data",
     "document-generator": "Generates documents such as letters, memos and summaries",
     "polyglot": "A multilingual agent that works in many languages",
     "sql-reviewer": "Reviews SQL migrations for table locks and data loss",

@@ -57,7 +57,7 @@ def test_auto_without_a_model_runs_nothing(cli, server):
     refused = cli("run", "-e", flow, env={"AGENTCTL_EMBEDDING_MODEL": cli.root}, code=1)
     assert "no embedding model" in refused.err
     assert server.requests == []
-    assert "has none" in cli("run", "-e", "auto", code=2).err
+    assert "has none" in cli("run", "-e", 'auto:" "', code=2).err
 
 
 def test_only_prompts_that_went_well_are_learnt(library, server):

@@ -44,8 +44,6 @@ def library(tmp_path, monkeypatch, embedding_model):
     ],
 )
 def test_every_way_to_call_a_tool_finds_the_same_agent(library, query, name):
-    if name == "document-generator":
-        (library / "agents/sales-analyst.md").unlink()
     cards = [
         tool_find_agent(query),
         tool_find_agent(query=query),

@@ -26,6 +26,6 @@ def _finding(file: Patient, agent: AgentSpec, twin: AgentSpec, alike: float) -> 
     other = twin.id if twin.kind == "plugin" else twin.name
     message = f"{agent.name!r} is nearly the same as {other!r} ({alike:.0%} alike)."
     hint = (
-        "Keep one, or say in their descriptions how they differ, so that the right one is picked."
+        "Keep one, or say in their descriptions how they differ."
     )
     return file.finding("near-duplicate", message, hint, key="description")

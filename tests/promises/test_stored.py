@@ -1,0 +1,60 @@
+"""What a user stored with any release opens, whole, in this one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from agentctl.catalog.workspace import Workspace
+from agentctl.runs.project import Project
+from tests.promises.record_workspace import STATE
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+def stored(request, cli):
+    shutil.copytree(STORED / request.param, cli.root, dirs_exist_ok=True)
+    (cli.root / STATE).rename(cli.root / ".agentctl")
+    return cli
+
+
+def assert_within(old, new, where):
+    """A release may add keys, and nothing else."""
+    if isinstance(old, dict):
+        for key in old.keys() - {"path"}:
+            assert key in new, f"{where} has lost {key}"
+            assert_within(old[key], new[key], f"{where}.{key}")
+    elif isinstance(old, list):
+        assert len(old) == len(new), where
+        for number, pair in enumerate(zip(old, new, strict=True)):
+            assert_within(*pair, f"{where}[{number}]")
+    else:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), where
+
+
+def test_it_reports_what_it_reported_then(stored):
+    reports = json.loads((stored.root / "reports.json").read_text())
+    assert len(reports) == 7
+    for command, old in reports.items():
+        new = stored.json(*command.split())
+        if command == "list":
+            new = [agent for agent in new if agent["kind"] != "builtin"]
+        assert_within(old, new, command)
+
+
+def test_its_paused_run_goes_on_and_its_removed_agents_come_back(stored, server):
+    assert stored.json("resume", "--yes")["status"] == "completed"
+    assert [seen.prompt for seen in server.requests] == ["Polish answer to: Draft the notes"]
+    stored("restore", "retired")
+    stored("promote", "counter")
+    counts = {agent["name"]: agent["usageCount"] for agent in stored.json("list")}
+    assert (counts["critic"], counts["counter"], counts["retired"]) == (5, 1, 0)
+
+
+def test_search_learns_from_its_calls(stored):
+    assert Project(Workspace(stored.root), {}).journal.handled.by_agent() == {
+        "orchestration:counter": ["Count one two three"],
+        "orchestration:critic": ["Draft the notes", "Judge these words: one two three"],
+    }
