@@ -156,7 +156,7 @@ class Catalog:
         return found
 
     def files(self) -> list[CatalogFile]:
-        """Every agent file but the package's, by source in their order, each parsed afresh."""
+        """Every markdown agent but the package's, by source in their order, each parsed afresh."""
         return [file for source in self._sources[1:-1] for file in self._files_in(source)]
 
     def _files_in(self, source: Source) -> Iterator[CatalogFile]:

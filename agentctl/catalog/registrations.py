@@ -15,6 +15,8 @@ from agentctl.core.agent import NAMESPACE, AgentSpec, Remote
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import AGENT_FILE_BYTES
 
+_YEAR_5000 = 95e9
+
 
 class Registration(msgspec.Struct, frozen=True):
     description: str
@@ -87,4 +89,6 @@ def _read(path: Path) -> AgentSpec:
         raise InvalidInput("It is not a regular file")
     registration = msgspec.json.decode(read_text(path, limit=AGENT_FILE_BYTES), type=Registration)
     checked_address(registration.remote.url)
+    if not 0 < (registration.remote.expires or 1) < _YEAR_5000:
+        raise InvalidInput("Its `expires` is no time")
     return registration.spec(path)

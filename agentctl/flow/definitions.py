@@ -147,6 +147,9 @@ class Agents:
         fields = self._fields(source)
         text = {name: self._text(field) for name, field in fields.items() if name != "tools"}
         base = self.resolve(text["base"], fields["base"].value.at) if text.get("base") else None
+        if base and base.remote:
+            message = f"{base.name} is a remote agent, whose prompt cannot be built on"
+            raise Problem(fields["base"].value.at, message, "Call it by its name in a step.")
         self._inherited += len(base.prompt) if base else 0
         if self._inherited > _MOST_INHERITED:
             message = f"written out, the bases are past the limit of {_MOST_INHERITED // MB} MB"

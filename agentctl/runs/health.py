@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -47,20 +46,19 @@ def check_health(project: Project, name: str, seconds: float = PROBE_SECONDS) ->
     return asyncio.run(_probe(project, name, agent, seconds))
 
 
-def check_all(
-    project: Project, agents: Sequence[AgentSpec], seconds: float = PROBE_SECONDS
-) -> list[Health]:
-    """Side by side."""
-    slots = asyncio.Semaphore(_AT_ONCE)
+def check_remotes(project: Project, seconds: float = PROBE_SECONDS) -> list[Health]:
+    """Every registered agent, side by side."""
+    registered, slots = project.catalog().registrations.contents, asyncio.Semaphore(_AT_ONCE)
 
     async def one(agent: AgentSpec) -> Health:
         async with slots:
             return await _probe(project, agent.name, agent, seconds)
 
     async def every() -> list[Health]:
-        return await asyncio.gather(*map(one, agents))
+        return await asyncio.gather(*(one(agent) for [agent] in registered.agents.values()))
 
-    return asyncio.run(every())
+    broken = [Health(each.path.stem, "unhealthy", None, each.reason) for each in registered.skipped]
+    return [*asyncio.run(every()), *broken]
 
 
 async def _probe(project: Project, name: str, agent: AgentSpec, seconds: float) -> Health:

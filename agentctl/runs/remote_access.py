@@ -16,7 +16,7 @@ def remote_choice(project: Project, agent: AgentSpec) -> ModelChoice:
     if find_spec("a2a") is None:
         raise InvalidInput(
             f"{agent.name} is a remote agent, and calling one needs the `a2a` extra.",
-            "In agentctl's checkout, run: pip install '.[a2a]'",
+            "Install it from agentctl's source folder: pip install '/path/to/agentctl[a2a]'",
         )
     catalog = project.catalog()
     live = catalog.named(agent.name, "remote")

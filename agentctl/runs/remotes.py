@@ -1,24 +1,29 @@
 """Registers agents on other machines in a workspace, and removes them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from agentctl.catalog import keyring
 from agentctl.catalog.card_reading import Offer, read_card
 from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.names import check_new_name, usable_name
+from agentctl.catalog.registrations import Registration
 from agentctl.core.agent import AgentSpec, Remote
 from agentctl.core.cards import AgentCard, with_its_secret
 from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.journal.removals import Removal
 from agentctl.runs.changes import Change
 from agentctl.runs.project import Project
 
 _LONGEST_TTL = 100 * 365 * 86400
+# For this long, "not found" can say that an agent has expired.
+_REMEMBERED_SECONDS = 7 * 86400
 
 
 def register(
@@ -55,6 +60,7 @@ def register_all(
         with project.changing() as change:
             registrations = change.catalog.registrations
             superseded = list(registrations.expired.values())
+            _drop_long_expired(change, keeping=named)
             for each, offer in named.items():
                 remote = offer.registration.remote
                 before = _predecessor(change.catalog, each, remote.url, force)
@@ -71,21 +77,56 @@ def register_all(
     return agents
 
 
+def registered_name(project: Project, written: str) -> str | None:
+    """If that is what the name means here. It may have expired, or its file be broken."""
+    catalog = project.catalog()
+    try:
+        agent = catalog.resolve(written).agent
+    except AgentNotFound as error:
+        if error.broken_file:
+            path = Path(error.broken_file)
+            return path.stem if path.parent == catalog.registrations.folder else None
+        lapsed = catalog.registrations.lapsed(error.name)
+        return lapsed.name if lapsed else None
+    return agent.name if agent.remote else None
+
+
 def unregister(project: Project, name: str) -> str:
-    """Also one that has expired, or whose file is broken. Gives the path of that file."""
+    """Gives the path of its file. The journal keeps the card for `restore`, but not the secret."""
     with project.changing() as change:
-        registrations = change.catalog.registrations
-        gone = [*change.catalog.named(name, "remote"), *registrations.expired.values()]
-        _put(change, registrations.path_of(name), None)
-    _forget_keys(gone)
-    return project.workspace.display(registrations.path_of(name))
+        registrations, agents = change.catalog.registrations, change.catalog.named(name, "remote")
+        path, expired = registrations.path_of(name), list(registrations.expired.values())
+        shown = change.workspace.display(path)
+        for agent in agents:
+            assert agent.remote is not None
+            kept = Registration(agent.description, replace(agent.remote, key_handle=None)).dump()
+            change.log_removal(Removal(name, "remote", shown, "deleted", time.time(), content=kept))
+        _put(change, path, None)
+    _forget_keys([*agents, *expired])
+    return shown
 
 
-def _by_name(offers: Sequence[Offer], name: str | None) -> dict[str, Offer]:
+def restore(project: Project, removal: Removal, name: str | None) -> AgentSpec:
+    registration = msgspec.json.decode(removal.content or b"", type=Registration)
+    expires = registration.remote.expires
+    left = None if expires is None else expires - time.time()
+    if left is not None and left <= 0:
+        raise InvalidInput(f"{removal.name} has expired since.", "Register it again.")
+    [agent] = register_all(project, [Offer(registration)], ttl=left, name=name or removal.name)
+    with project.changing() as change:
+        change.mark_restored(removal)
+    return agent
+
+
+def require_one(offers: Sequence[Offer], name: str | None) -> None:
     if name is not None and len(offers) > 1:
         raise InvalidInput(
             f"There are {len(offers)} agents, and --as names one.", "Register them one by one."
         )
+
+
+def _by_name(offers: Sequence[Offer], name: str | None) -> dict[str, Offer]:
+    require_one(offers, name)
     named: dict[str, Offer] = {}
     for offer in offers:
         title = offer.registration.remote.title
@@ -128,6 +169,13 @@ def _with_key(offer: Offer, before: Remote | None) -> Remote:
         secret = keyring.secret_for(before.key_handle, remote.url)
         remote = replace(remote, key_id=before.key_id) if secret else remote
     return replace(remote, key_handle=keyring.keep(remote.url, secret)) if secret else remote
+
+
+def _drop_long_expired(change: Change, keeping: Container[str]) -> None:
+    registrations, long_ago = change.catalog.registrations, time.time() - _REMEMBERED_SECONDS
+    for name, agent in registrations.expired.items():
+        if name not in keeping and agent.remote and (agent.remote.expires or 0) < long_ago:
+            _put(change, registrations.path_of(name), None)
 
 
 def _put(change: Change, path: Path, content: bytes | None) -> None:

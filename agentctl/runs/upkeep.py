@@ -15,6 +15,7 @@ from agentctl.core.limits import AGENT_FILE_BYTES, MB
 from agentctl.core.text import did_you_mean
 from agentctl.journal.calls import Selection, Transfer
 from agentctl.journal.removals import Removal
+from agentctl.runs import remotes
 from agentctl.runs.agent_files import (
     OwnKind,
     Stored,
@@ -141,6 +142,8 @@ def rename(project: Project, written: str, new_name: str) -> tuple[AgentSpec, Ag
 
 def delete(project: Project, written: str) -> tuple[str, str | None]:
     """Gives the agent's name and its file's path; no path for a registry entry that had no file."""
+    if registered := remotes.registered_name(project, written):
+        return registered, remotes.unregister(project, registered)
     try:
         _own_file(project, written, "deleted")
     except (AgentNotFound, _NotOurs) as error:
@@ -167,6 +170,8 @@ def restore(project: Project, written: str, new_name: str | None = None) -> Agen
             f"No agent called {name!r} has been cleaned up or deleted here.",
             near or "`agentctl cleanup --log` lists what can be brought back.",
         )
+    if (latest := project.journal.removals.restorable(name)[0]).kind == "remote":
+        return remotes.restore(project, latest, new_name)
     with project.changing() as change:
         removal = next(iter(change.journal.removals.restorable(name)), None)
         if removal is None or removal.content is None:
@@ -210,7 +215,7 @@ def _own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKin
     except AgentNotFound as error:
         path, workspace = Path(error.broken_file or ""), project.workspace
         is_temp = path.is_relative_to(workspace.temp_dir)
-        if not error.broken_file or path.is_symlink():
+        if not error.broken_file or path.is_symlink() or path.parent == workspace.remotes_dir:
             raise
         if not (is_temp or path.is_relative_to(workspace.agents_dir)):
             raise _NotOurs(error.name, str(path), verb) from None
@@ -245,6 +250,11 @@ def _register(change: Change, agent: Stored, kind: OwnKind) -> AgentSpec:
 def _own_kind(agent: AgentSpec, verb: str) -> OwnKind:
     if agent.kind == "permanent" or agent.kind == "temp":
         return agent.kind
+    if agent.remote:
+        raise InvalidInput(
+            f"{agent.name} is a remote agent, so it cannot be {verb} here.",
+            "Register it again to refresh its card, with --as NAME for another name.",
+        )
     if agent.kind == "builtin":
         raise InvalidInput(
             f"{agent.id} comes with agentctl, so it cannot be {verb} here.",

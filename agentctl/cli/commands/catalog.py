@@ -12,7 +12,7 @@ from agentctl.cli.shared import AgentName, Json, open_project
 
 def list_(
     kind: Annotated[
-        Literal["permanent", "temp", "claude", "plugin", "builtin"] | None,
+        Literal["permanent", "temp", "claude", "plugin", "builtin", "remote"] | None,
         typer.Option("--kind", help="Only agents of this kind."),
     ] = None,
     sort: Annotated[

@@ -105,7 +105,8 @@ def delete(name: AgentName, as_json: Json = False) -> None:
     if as_json:
         output.as_json({"name": name, "path": path, "flows": flows})
     elif path:
-        output.result(f"Deleted {path} (undo: agentctl restore {name})")
+        can_undo = project.journal.removals.restorable(name)
+        output.result(f"Deleted {path}" + (f" (undo: agentctl restore {name})" if can_undo else ""))
     else:
         output.result(f"Removed the registry entry of {name}, which had no file.")
     if flows:
@@ -149,10 +150,13 @@ def init(as_json: Json = False) -> None:
 
 
 def _report(project: "Project", verb: str, agent: "AgentSpec", as_json: bool) -> None:
-    from agentctl.cli.views.agents import agent_json
+    from agentctl.cli.views.agents import agent_json, warn_if_keyless
     from agentctl.runs.usage import uses
 
     if as_json:
         output.as_json(agent_json(agent, *uses(project, project.catalog(), [agent])))
     else:
         output.result(f"{verb} {agent.id} ({project.workspace.display(agent.path or '')})")
+    warn_if_keyless(agent)
+    if not agent.remote and project.catalog().named(agent.name, "remote"):
+        output.warn(f"{agent.name} now means this agent, not the remote one.")

@@ -7,7 +7,8 @@ from agentctl.catalog.catalog import Resolution
 from agentctl.catalog.workspace import Workspace
 from agentctl.cli import output
 from agentctl.cli.views.tables import show_table
-from agentctl.core.agent import AgentSpec
+from agentctl.core.agent import AgentSpec, Remote
+from agentctl.runs.clock import iso_time, local_time
 from agentctl.runs.usage import Use
 
 
@@ -24,7 +25,26 @@ def agent_json(agent: AgentSpec, use: Use) -> dict[str, Any]:
         "path": agent.path,
         "usageCount": use.count,
         "lastUsed": use.last,
+        **(remote_json(agent.remote) if agent.remote else {}),
     }
+
+
+def remote_json(remote: Remote) -> dict[str, Any]:
+    return {
+        "url": remote.url,
+        "keyId": remote.key_id,
+        "expires": iso_time(remote.expires) if remote.expires else None,
+        "supportedTasks": remote.tasks,
+        "skills": [skill.to_dict() for skill in remote.skills],
+    }
+
+
+def warn_if_keyless(agent: AgentSpec) -> None:
+    if agent.remote and agent.remote.key_id and not agent.remote.key_handle:
+        output.warn(
+            f"There is no secret for the key {agent.remote.key_id!r} of {agent.name}, so calls go "
+            "unsigned. Register it again with --key-file."
+        )
 
 
 def place_json(agent: AgentSpec) -> dict[str, Any]:
@@ -60,18 +80,28 @@ def show_agents(
 
 
 def show_agent(agent: AgentSpec, use: Use, flows: Sequence[str], workspace: Workspace) -> None:
+    own = {"tools": tools_text(agent), "model": agent.model or "inherit"}
     facts = {
         "kind": agent.kind,
         "source": agent.source,
         "description": agent.description,
-        "tools": tools_text(agent),
-        "model": agent.model or "inherit",
+        **(_remote_facts(agent.remote) if agent.remote else own),
         "file": workspace.display(agent.path or ""),
         "uses": f"{use.count}, last on {use.last}" if use.last else str(use.count),
         "flows": ", ".join(flows) or "none",
     }
     lines = (f"  {name:<12} {output.one_line(value, 5000)}" for name, value in facts.items())
-    output.result("\n".join([agent.id, *lines, "", agent.prompt]))
+    output.result("\n".join([agent.id, *lines, *([] if agent.remote else ["", agent.prompt])]))
+
+
+def _remote_facts(remote: Remote) -> dict[str, str]:
+    return {
+        "address": remote.url,
+        "key": remote.key_id or "none",
+        "expires": local_time(remote.expires) if remote.expires else "never",
+        "tasks": ", ".join(remote.tasks) or "none listed",
+        "skills": "; ".join(s.name or s.description for s in remote.skills) or "none listed",
+    }
 
 
 def show_resolution(written: str, found: Resolution, workspace: Workspace) -> None:

@@ -72,9 +72,7 @@ class Channel(httpx2.AsyncClient):
 
     def refusal(self, response: httpx2.Response) -> Outage:
         """What a status other than success means."""
-        status, url = response.status_code, response.url
-        said = "" if is_page(response) else excerpt(response.text, 200)
-        said = f"HTTP {status}{': ' if said else ''}{said}"
+        status, url, said = response.status_code, response.url, reason_in(response).rstrip(".")
         if status in (401, 403):
             what = f"refused the key {self._key.id!r}" if self._key else "wants a key"
             hint = "Register the agent with its server's key: --key-file FILE [--key-id ID]."
@@ -86,11 +84,20 @@ class Channel(httpx2.AsyncClient):
         asked = response.headers.get("retry-after", "")
         wait = float(asked) if asked.isascii() and asked.isdigit() else None
         return Outage(
-            f"{url} answered {said}",
+            f"{url} answered {said}.",
             "Check the address, and that the server still publishes this agent.",
             turned_away=status in _BUSY and (wait or 0) <= _LONGEST_WAIT_SECONDS,
             wait=wait,
         )
+
+
+def reason_in(response: httpx2.Response) -> str:
+    """The status, and the server's own words if it has any for people."""
+    body = json_of(response)
+    error = body.get("error") if isinstance(body, dict) else None
+    message = error.get("message") if isinstance(error, dict) else error
+    said = excerpt(str(message or ("" if is_page(response) else response.text)))
+    return f"HTTP {response.status_code}{f': {said}' if said else ''}"
 
 
 def is_page(response: httpx2.Response) -> bool:

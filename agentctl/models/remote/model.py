@@ -20,7 +20,7 @@ from agentctl.core.supervision import Gate
 from agentctl.core.text import well_formed
 from agentctl.models.remote.channel import Channel, json_of
 from agentctl.models.remote.failures import Outage, excerpt
-from agentctl.models.remote.replies import answer_of, notes_of, text_of, usage_of
+from agentctl.models.remote.replies import answer_of, never_began, text_of, usage_of
 from agentctl.models.remote.target import Target
 
 ATTEMPTS = 3
@@ -32,10 +32,10 @@ _UNDER_WAY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
 _VERDICTS = {
     TaskState.TASK_STATE_FAILED: "failed",
-    TaskState.TASK_STATE_REJECTED: "rejected the task",
     TaskState.TASK_STATE_INPUT_REQUIRED: "asks for more input, which a step cannot give",
 }
 _OUTAGES = {
+    TaskState.TASK_STATE_REJECTED: "rejected the task",
     TaskState.TASK_STATE_CANCELED: "cancelled the task",
     TaskState.TASK_STATE_AUTH_REQUIRED: "asks for a sign-in, which a step cannot give",
 }
@@ -182,7 +182,7 @@ class _Exchange:
         raise ModelError(
             f"{self._who} {what}{f': {said}' if said else '.'}",
             usage=usage,
-            halts=state not in _VERDICTS or notes_of(task).get("outage") is True,
+            halts=state not in _VERDICTS or never_began(task),
         )
 
     @contextmanager

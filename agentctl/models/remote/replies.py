@@ -41,7 +41,14 @@ def text_of(parts: Iterable[Part]) -> str:
     return "\n".join(filter(None, blocks))
 
 
-def notes_of(reply: Task | Message) -> dict[str, Any]:
+def never_began(task: Task) -> bool:
+    """Whether a server of ours shows that a failure was its own or its model's, not the agent's."""
+    notes, usage = _notes_of(task), usage_of(task)
+    is_unspent = "usage" in notes and not (usage.input_tokens or usage.output_tokens)
+    return notes.get("outage", is_unspent) is True
+
+
+def _notes_of(reply: Task | Message) -> dict[str, Any]:
     """What a server that is agentctl's adds to its answer."""
     notes = _plain(MessageToDict(reply.metadata)).get("agentctl")
     return notes if isinstance(notes, dict) else {}
@@ -50,7 +57,7 @@ def notes_of(reply: Task | Message) -> dict[str, Any]:
 def usage_of(reply: Task | Message) -> Usage:
     """Unknown, unless the server reports figures that can be true."""
     try:
-        spent = msgspec.convert(notes_of(reply).get("usage"), _Spending)
+        spent = msgspec.convert(_notes_of(reply).get("usage"), _Spending)
     except msgspec.ValidationError:
         return Usage()
     return Usage(spent.input_tokens, spent.output_tokens, spent.cost)

@@ -107,11 +107,14 @@ class _Planner:
                 continue
             # With its agent gone, the name may lead to the export itself, or to a personal agent.
             is_stand_in = agent.kind == "claude" and agent_id not in self._in_place
-            if not is_stand_in and Path(agent.path or "") not in self._marks:
+            if not (is_stand_in or agent.remote) and Path(agent.path or "") not in self._marks:
                 agents.append(agent)
         return agents, failures
 
     def _export(self, agent: AgentSpec) -> Export:
+        if agent.remote:
+            why = "it is a remote agent, whose prompt stays on its own machine"
+            return Export(agent.id, None, "failed", "refused", [why])
         source = Path(agent.path or "")
         try:
             text = without_mark(read_agent_text(source))

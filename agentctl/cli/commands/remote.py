@@ -1,0 +1,109 @@
+"""`register` and `health`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import Json, NewName, complete_agent, open_project
+from agentctl.core.duration import parse_duration
+from agentctl.core.errors import ExitCode, InvalidInput
+
+
+def register(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="URL|CARD.json", help="An agent's address, a server's, or a card's file."
+        ),
+    ],
+    ttl: Annotated[
+        str | None, typer.Option("--ttl", metavar="1h", help="Let it expire after this long.")
+    ] = None,
+    name: NewName = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Move a registered agent to this address.")
+    ] = False,
+    key_file: Annotated[
+        Path | None, typer.Option("--key-file", metavar="F", help="A file with the server's key.")
+    ] = None,
+    key_id: Annotated[
+        str | None, typer.Option("--key-id", metavar="ID", help="That key's id, if not 'default'.")
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option("--to", metavar="URL", help="Register it at an `agentctl serve`, not here."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add an agent on another machine, by its A2A card.
+
+    Example: agentctl register http://build-box:8700 --key-file team.key --ttl 8h
+    """
+    from agentctl.cli.views.remotes import show_handed_in, show_registered
+    from agentctl.models.remote.signing import DEFAULT_KEY_ID, read_key
+    from agentctl.runs import offers, remotes
+
+    seconds = _seconds("--ttl", ttl) if ttl is not None else None
+    if server and force:
+        hint = "A server never moves a registered agent; `agentctl delete` it there first."
+        raise InvalidInput("--force does not go with --to.", hint)
+    project = open_project()
+    key = read_key(key_file, {}, key_id or DEFAULT_KEY_ID)
+    # With --to, the key is that server's, and no other may see it used.
+    own_key, own_id = (None, None) if server else (key, key_id)
+    if "://" in source:
+        spare = None if server or key else offers.spare_key(project, source, key_id)
+        found = offers.offers_at(source, own_key, spare, output.say)
+    else:
+        found = offers.offers_in_file(Path(source), own_key, own_id)
+    if server:
+        remotes.require_one(found, name)
+        key = key or read_key(None, project.env, key_id or DEFAULT_KEY_ID)
+        replies = (offers.send_offer(server, offer, key, seconds, name) for offer in found)
+        show_handed_in(server, replies, as_json)
+    else:
+        agents = remotes.register_all(project, found, ttl=seconds, name=name, force=force)
+        show_registered(agents, as_json)
+
+
+def health(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="NAME", help="Without one, every remote agent.", autocompletion=complete_agent
+        ),
+    ] = None,
+    timeout: Annotated[
+        str, typer.Option("--timeout", metavar="5s", help="How long to wait for an answer.")
+    ] = "5s",
+    as_json: Json = False,
+) -> None:
+    """Probe whether an agent could answer now. Spends no tokens.
+
+    Exits with 1 if any is not healthy.
+    """
+    from agentctl.cli.views.remotes import show_health
+    from agentctl.runs.health import check_health, check_remotes
+
+    seconds, project = _seconds("--timeout", timeout), open_project()
+    if name is None:
+        found = check_remotes(project, seconds)
+    else:
+        found = [check_health(project, name, seconds)]
+    if as_json:
+        rows = [each.to_dict() for each in found]
+        output.as_json(rows if name is None else rows[0])
+    elif found:
+        show_health(found)
+    else:
+        output.say("No remote agent is registered here. `agentctl health NAME` probes a local one.")
+    if any(each.status != "healthy" for each in found):
+        raise typer.Exit(ExitCode.FAILED)
+
+
+def _seconds(flag: str, written: str) -> float:
+    if seconds := parse_duration(written) or parse_duration(f"{written}s"):
+        return seconds
+    raise InvalidInput(f"{written!r} is no value for {flag}.", "Give a time such as 90s, 1h or 7d.")
