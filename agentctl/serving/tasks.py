@@ -24,6 +24,8 @@ KEPT_TASKS = 1000
 KEPT_BYTES = 64 * MB
 
 _STOPPING = "The server is stopping."
+# Tells the caller that the failure is not the agent's.
+_OUTAGE = {"agentctl": {"outage": True}}
 
 
 class Board:
@@ -111,10 +113,10 @@ class Executor(AgentExecutor):
         except asyncio.CancelledError:
             if not board.is_stopping:
                 raise
-            await _fail(task, _STOPPING)
+            await _fail(task, _STOPPING, _OUTAGE)
         except Exception as error:
             self._log(f"{self._agent.name}: {self._answerer.hide(repr(error))}")
-            await _fail(task, "The server met an error of its own; its log has the cause.")
+            await _fail(task, "The server met an error of its own; its log has the cause.", _OUTAGE)
         else:
             await _finish(task, done)
 
@@ -143,6 +145,6 @@ async def _finish(task: TaskUpdater, done: Done) -> None:
         await _fail(task, done.outcome.error or "The call failed.", metadata)
 
 
-async def _fail(task: TaskUpdater, reason: str, metadata: dict[str, Any] | None = None) -> None:
+async def _fail(task: TaskUpdater, reason: str, metadata: dict[str, Any]) -> None:
     message = task.new_agent_message([Part(text=reason)])
     await task.update_status(TaskState.TASK_STATE_FAILED, message, metadata=metadata)

@@ -92,6 +92,7 @@ async def test_callers_are_told_when_the_server_stops(cli, server, held):
     await until(lambda: len(server.requests) == 2)
     process.signal(signal.SIGTERM)
     plain, streamed = await calls
+    assert MessageToDict(plain[-1].task.metadata) == {"agentctl": {"outage": True}}
     for status in (plain[-1].task.status, streamed[-1].status_update.status):
         assert status.state == TaskState.TASK_STATE_FAILED
         assert get_message_text(status.message) == "The server is stopping."
