@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 from urllib.parse import urlsplit
 
 from agentctl.core.limits import CARD_BYTES
@@ -74,7 +74,7 @@ def _places(url: str) -> list[str]:
     return [*listing, *cards, url] if listing else [base, *cards]
 
 
-def _is_card(content: object) -> bool:
+def _is_card(content: object) -> TypeGuard[dict[str, Any]]:
     if not isinstance(content, dict):
         return False
     return "name" in content and ("url" in content or "supportedInterfaces" in content)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from a2a.types import Message, Part, Role, Task
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
 
 from agentctl.core.model import Usage
 
@@ -30,7 +30,8 @@ def answer_of(task: Task) -> str:
 
 def text_of(parts: Iterable[Part]) -> str:
     """Text parts in a row are pieces of one text, as a stream leaves them."""
-    blocks, is_open = [], False
+    blocks: list[str] = []
+    is_open = False
     for part in parts:
         is_text = part.WhichOneof("content") == "text"
         if is_text and is_open:
