@@ -167,6 +167,8 @@ class ModelCall:
         ref = self._model.ref
         for note in self._model.notes:
             _say_once(note)
+        if self._model.target:
+            _say_once(self._model.target.announcement)
         if self._model.embedded:
             await asyncio.to_thread(fetch_model, ref, lambda label, *_: _say_once(label))
         async with self._agent.policy.slots or nullcontext():

@@ -33,9 +33,7 @@ def notices(run: Run, choices: Choices, past: Past, workbench: Workbench) -> Ite
 
 def _remote_notices(run: Run, choices: Choices) -> Iterator[Notice]:
     targets = [choice.target for choice in choices.values() if choice.target]
-    for target in targets:
-        signed = f", signed with the key {target.key.id!r}" if target.key else ""
-        yield Notice(f"Remote: {target.name}'s prompts go to {target.remote.url}{signed}")
+    yield from (Notice(target.announcement) for target in targets)
     limits = RunLimits(run.options.limits, run.project)
     held = [limits.of_run, *(limits.of_agent(agent) for agent in run.plan.agents if agent.remote)]
     if targets and any(each.budget is not None or each.token_budget for each in held):

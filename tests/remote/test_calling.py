@@ -70,6 +70,12 @@ def test_a_bare_message_is_an_answer(far):
     assert ask() == "one text"
 
 
+def test_a_call_from_python_says_where_it_goes(project, peer, caplog):
+    register(project, {"name": "announced", "url": peer.url})
+    Agent.from_catalog("announced").call("hi")
+    assert f"announced's prompts go to {peer.url}" in caplog.text
+
+
 def test_a_flow_reads_a_data_part_and_needs_no_model(far):
     async def work(prompt, task):
         await task.start_work()

@@ -45,8 +45,8 @@ class Channel(httpx2.AsyncClient):
             response = await self._whole(await super().send(request, stream=True))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise Outage(
-                f"Cannot connect to {url}: {_cause(error)}.",
-                "Check that its server runs. If it has moved: `agentctl register URL --force`.",
+                f"Cannot connect to {self._home}: {_cause(error)}.",
+                "Check that its server runs. `agentctl register URL --force` moves an agent.",
                 fault="unreachable",
                 turned_away=True,
             ) from None
