@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agentctl.core.agent import AgentSpec
-from agentctl.search.embedding import Embedder, load_embedder
+from agentctl.search.embedding import load_embedder
 from agentctl.search.model_files import model_files
 from agentctl.search.profile import Profile, as_words
 from agentctl.search.ranking import Index
 from agentctl.search.store import Store
-from agentctl.search.twins import twin_pairs
+from agentctl.search.vectors import Vectors
 
 if TYPE_CHECKING:
     from agentctl.runs.project import Project
@@ -48,8 +48,7 @@ class Finder:
             shadowed = catalog.shadowed()
             agents = [agent for agent in catalog.agents() if agent.path not in shadowed]
         self.agents = list(agents)
-        handled = getattr(project.journal, "handled", None)
-        self._uses = handled.by_agent() if handled else {}
+        self._uses = project.journal.handled.by_agent()
         self._progress = progress
         self._store = Store()
 
@@ -67,42 +66,52 @@ class Finder:
 
     def twins(self, agent: AgentSpec | None = None) -> list[tuple[AgentSpec, AgentSpec, float]]:
         """Near-duplicates among the agents, or of `agent` with the others; most alike first."""
-        agents = self.agents
-        if agent:
-            agents = [agent, *(a for a in agents if (a.id, a.path) != (agent.id, agent.path))]
-        if self._embedder is None:
+        from agentctl.search.twins import twin_pairs
+
+        if self._vectors is None:
             raise ValueError("Keywords alone cannot tell near-duplicates.")
+        agents = self._led_by(agent) if agent else self.agents
         if len(agents) < 2:
             return []
         profiles = [Profile.of(each) for each in agents]
-        pairs = twin_pairs(
-            profiles, self._embedder, self._store, self._progress, of_first=agent is not None
-        )
+        pairs = twin_pairs(profiles, self._vectors, of_first=agent is not None)
         return [(agents[first], agents[second], alike) for first, second, alike in pairs]
 
     def support(self, agent: AgentSpec, tasks: Sequence[str]) -> list[Found]:
         """How well this one agent fits each task. Weak means that it cannot do it."""
-        index = Index([self._profile(agent)], self._embedder, self._store, self._progress)
-        remote = getattr(agent, "remote", None)
-        listed = {as_words(task).casefold() for task in (remote.tasks if remote else ())}
+        # The other agents tell which words are rare, so this agrees with `search`.
+        if agent in self.agents:
+            index, position = self._index, self.agents.index(agent)
+        else:
+            index, position = self._index_of(self._led_by(agent)), 0
+        listed = {_plain(task) for task in (agent.remote.tasks if agent.remote else ())}
 
         def fit(task: str) -> Found:
-            if as_words(task).casefold() in listed:
+            if _plain(task) in listed:
                 return Found(agent, 1.0, weak=False)
-            for match in index.rank(as_words(task), 1):
-                return Found(agent, match.score, match.weak)
-            return Found(agent, 0.0, weak=True)
+            match = index.fit(task if " " in task else as_words(task), position)
+            return Found(agent, match.score, match.weak)
 
         return [fit(task) for task in tasks]
 
-    @property
-    def _embedder(self) -> Embedder | None:
-        return load_embedder(self._files) if self._files else None
+    def _led_by(self, agent: AgentSpec) -> list[AgentSpec]:
+        others = (each for each in self.agents if (each.id, each.path) != (agent.id, agent.path))
+        return [agent, *others]
+
+    @cached_property
+    def _vectors(self) -> Vectors | None:
+        if self._files is None:
+            return None
+        return Vectors(load_embedder(self._files), self._store, self._progress)
 
     @cached_property
     def _index(self) -> Index:
-        profiles = [self._profile(agent) for agent in self.agents]
-        return Index(profiles, self._embedder, self._store, self._progress)
+        return self._index_of(self.agents)
 
-    def _profile(self, agent: AgentSpec) -> Profile:
-        return Profile.of(agent, self._uses.get(agent.id, ()))
+    def _index_of(self, agents: Sequence[AgentSpec]) -> Index:
+        profiles = [Profile.of(agent, self._uses.get(agent.id, ())) for agent in agents]
+        return Index(profiles, self._store, self._vectors)
+
+
+def _plain(task: str) -> str:
+    return as_words(task.casefold())

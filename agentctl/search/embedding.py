@@ -1,5 +1,6 @@
 """Text to unit vectors, with a sentence model on onnxruntime."""
 
+import math
 import os
 import threading
 from functools import cache
@@ -14,13 +15,15 @@ Floats = NDArray[np.float32]
 MAX_TOKENS = 256
 # More than those tokens can span; it spares the tokenizer a text of megabytes.
 MAX_CHARACTERS = 4000
+# The vocabulary's words lie between these ids, the most frequent first.
+_FIRST_WORD, _LAST_WORD = 1990, 30_000
 
 _loading = threading.Lock()
 
 
 def unit(vectors: Floats) -> Floats:
-    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.maximum(lengths, np.float32(1e-9))
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-9)
+    return scaled
 
 
 class Embedder:
@@ -43,9 +46,27 @@ class Embedder:
         self._session = onnxruntime.InferenceSession(
             files.weights, options, providers=["CPUExecutionProvider"]
         )
+        self.width: int = self._session.get_outputs()[0].shape[-1]
+        self._unknown = self._tokenizer.encode("[UNK]").ids[1]
 
     def embed(self, text: str) -> Floats:
-        """One text at a time: int8 scales span a batch, so neighbours would change the vector."""
+        return self.read(text)[0]
+
+    def tokens(self, text: str) -> Floats:
+        return self.read(text)[1]
+
+    def rarity(self, word: str) -> float:
+        """In English at large, from 0 to 1. A few agents cannot tell that `write` is common."""
+        first, *pieces = self._tokenizer.encode(word).ids[1:-1] or [self._unknown]
+        if pieces or first <= _FIRST_WORD:
+            return 1.0
+        return math.log1p((first - _FIRST_WORD) / 30) / math.log1p((_LAST_WORD - _FIRST_WORD) / 30)
+
+    def read(self, text: str) -> tuple[Floats, Floats]:
+        """The text's unit vector, and the vectors of those of its tokens that the model knows.
+
+        One text at a time: int8 scales span a batch, so neighbours would change the result.
+        """
         text = text[:MAX_CHARACTERS].encode(errors="replace").decode()
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
         inputs = {
@@ -53,7 +74,8 @@ class Embedder:
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        return unit(self._session.run(None, inputs)[0][0].mean(axis=0))
+        states = self._session.run(None, inputs)[0][0]
+        return unit(states.mean(axis=0)), states[1:-1][ids[0, 1:-1] != self._unknown]
 
 
 def load_embedder(files: ModelFiles) -> Embedder:

@@ -1,49 +1,72 @@
 """BM25 over word stems."""
 
+import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from Stemmer import Stemmer  # type: ignore[import-not-found]
 
 from agentctl.search.embedding import MAX_CHARACTERS, Floats
-from agentctl.search.profile import Profile
 from agentctl.search.store import Store
 
 _K1, _B = 1.2, 0.75
-_SUMMARY_WEIGHT = 3
-_WORD = re.compile(r"[^\W_]+")
+# Scripts that put no spaces between words go by the character. `c++` and `c#` are not `c`.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+(?:\+\+|#)?")
+# Requests are full of these and descriptions are not, so they would count as rare and telling.
+_FUNCTION_WORDS = """
+    a about all also am an and any are as at be been being but by can could d did do does each for
+    from had has have he here how i if in into is it its just ll m may me might must my no not of on
+    or our please re s shall she should so some t than that the their them then there these they
+    this those to too us ve very was we were what when where which who whom why will with would you
+    your
+"""
+_IGNORED = frozenset(_FUNCTION_WORDS.split())
+_CACHED_AS = f"terms {_WORD.pattern} {_FUNCTION_WORDS}"
 
 
-def terms(text: str) -> list[int]:
-    """Each stem as its CRC, so that an agent's terms are an array that needs no vocabulary."""
-    stems = Stemmer("english").stemWords(_WORD.findall(text.casefold()))
-    return [zlib.crc32(stem.encode()) for stem in stems]
+def _words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text.casefold()) if word not in _IGNORED]
+
+
+def _terms(words: list[str]) -> list[int]:
+    """Each stem as its CRC, so that a text's terms are an array that needs no vocabulary."""
+    return [zlib.crc32(stem.encode()) for stem in Stemmer("english").stemWords(words)]
 
 
 def _counted(text: str) -> bytes:
-    return np.array(list(Counter(terms(text)).items()), dtype=np.uint32).tobytes()
+    return np.array(list(Counter(_terms(_words(text))).items()), dtype=np.uint32).tobytes()
+
+
+def query_terms(query: str, weight: Callable[[str], float] = lambda _: 1) -> dict[int, float]:
+    """Weights are divided by the root of their number, so that long and short queries compare."""
+    words = _words(query[:MAX_CHARACTERS])
+    weights = dict(zip(_terms(words), map(weight, words), strict=True))
+    return {term: each / math.sqrt(len(weights)) for term, each in weights.items()}
 
 
 class Keywords:
-    def __init__(self, profiles: Sequence[Profile], store: Store) -> None:
-        texts = [
-            " ".join([each.summary, *each.abilities] * _SUMMARY_WEIGHT + [each.body])
-            for each in profiles
-        ]
-        counted = store.values("terms 0", texts, _counted)
+    def __init__(self, texts: Sequence[str], store: Store) -> None:
+        counted = store.values(_CACHED_AS, texts, _counted)
         self._terms, self._counts = np.frombuffer(b"".join(counted), np.uint32).reshape(-1, 2).T
-        self._owners = np.repeat(np.arange(len(texts)), [len(each) // 8 for each in counted])
-        lengths = np.bincount(self._owners, self._counts, len(texts))
-        self._damping = _K1 * (1 - _B + _B * lengths / max(lengths.mean(), 1))
+        sizes = np.array([len(each) // 8 for each in counted])
+        self._ends = np.cumsum(sizes)
+        lengths = np.zeros(len(texts))
+        lengths[sizes > 0] = np.add.reduceat(self._counts, (self._ends - sizes)[sizes > 0])
+        # Agents with no such text at all, as remote ones have no prompt, do not set the norm.
+        usual = lengths[lengths > 0].mean() if lengths.any() else 1
+        self._damping = _K1 * (1 - _B + _B * lengths / usual)
 
-    def scores(self, query: str) -> Floats:
-        total = np.zeros(len(self._damping), np.float32)
-        for term in dict.fromkeys(terms(query[:MAX_CHARACTERS])):
+    def scores(self, wanted: Mapping[int, float]) -> Floats:
+        total = np.zeros(len(self._ends), np.float32)
+        for term, weight in wanted.items():
             places = np.flatnonzero(self._terms == term)
-            owners, counts = self._owners[places], self._counts[places]
-            rarity = np.log1p((len(total) - len(owners) + 0.5) / (len(owners) + 0.5))
-            total[owners] += rarity * counts * (_K1 + 1) / (counts + self._damping[owners])
+            owners = np.searchsorted(self._ends, places, side="right")
+            counts = self._counts[places]
+            rarity = math.log1p((len(total) - len(owners) + 0.5) / (len(owners) + 0.5))
+            frequency = counts * (_K1 + 1) / (counts + self._damping[owners])
+            total[owners] += weight * rarity * frequency
         return total

@@ -7,6 +7,12 @@ from typing import NamedTuple
 from agentctl.core.agent import AgentSpec
 
 _JOINTS = re.compile(r"[-_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_SENTENCE_END = re.compile(r"[.!?]\s+")
+# The model's work on one agent is bounded. Keywords still see what lies past these.
+_SENTENCES = 4
+_ABILITIES = 64
+# A long prompt opens by saying what the agent is. A short one adds little to the description.
+_OPENING = 400
 
 
 def as_words(name: str) -> str:
@@ -22,18 +28,43 @@ class Profile(NamedTuple):
     """The tasks and skills on a remote agent's card."""
     uses: tuple[str, ...] = ()
     """Prompts that it has handled well."""
+    generalist: bool = False
 
     @classmethod
     def of(cls, agent: AgentSpec, uses: Sequence[str] = ()) -> "Profile":
         abilities: list[str] = []
-        if remote := getattr(agent, "remote", None):
-            abilities += map(as_words, remote.tasks)
+        if agent.remote:
+            abilities += map(as_words, agent.remote.tasks)
             abilities += (
-                " ".join([f"{as_words(skill.name)}:", skill.description, *skill.tags])
-                for skill in remote.skills
+                ", ".join(filter(None, [as_words(skill.name), skill.description, *skill.tags]))
+                for skill in agent.remote.skills
             )
+        if agent.kind == "builtin":
+            # Its prompt is about how to work, in everyday words that any query may hold.
+            return cls(agent.name, agent.description, uses=tuple(uses), generalist=True)
         return cls(agent.name, agent.description, agent.prompt, tuple(abilities), tuple(uses))
 
     @property
+    def gist(self) -> str:
+        """The description, or for want of one the start of what else there is."""
+        return self.description or ". ".join(self.abilities) or self.body[:_OPENING] or self.name
+
+    @property
     def summary(self) -> str:
-        return f"{as_words(self.name)}: {self.description}"
+        return f"{as_words(self.name)}: {self.gist}"
+
+    @property
+    def outline(self) -> str:
+        return " ".join([self.summary, *self.abilities])
+
+    @property
+    def statements(self) -> list[str]:
+        """The summary, and then each thing that it says of itself."""
+        sentences = filter(None, _SENTENCE_END.split(self.gist, _SENTENCES - 1))
+        opening = [self.body[:_OPENING]] if len(self.body) > _OPENING else []
+        return [self.summary, *sentences, *opening, *self.abilities[:_ABILITIES]]
+
+    @property
+    def headline(self) -> str:
+        """For keywords: what it says of itself, three times, beside what it was asked."""
+        return " ".join([*[self.outline] * 3, *self.uses])

@@ -1,0 +1,191 @@
+"""Measures search: accuracy beside BM25 and plain cosine, weak labels, and a cold `find`.
+
+Run it as `python benchmarks/search.py [accuracy] [cold]`. It needs ../shared/data, works in a
+scratch HOME, and downloads the model unless AGENTCTL_EMBEDDING_MODEL names its folder.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+
+from agentctl.catalog.source import parse_file
+from agentctl.search.embedding import load_embedder
+from agentctl.search.model_files import FOLDER_VARIABLE, model_files
+from agentctl.search.profile import Profile
+from agentctl.search.ranking import Index
+from agentctl.search.store import Store
+from agentctl.search.vectors import Vectors
+
+HERE = Path(__file__).resolve().parent
+DATA = HERE.parents[1] / "shared/data"
+LOAD_AND_EMBED = """
+import sys, numpy, onnxruntime, tokenizers
+tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1])
+tokenizer.padding = None
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = int(sys.argv[3])
+session = onnxruntime.InferenceSession(sys.argv[2], options)
+ids = numpy.array([tokenizer.compile().encode("my container image is too big").ids])
+session.run(None, {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0})
+"""
+
+
+def rows(name):
+    return [json.loads(line) for line in (DATA / f"search/{name}.jsonl").read_text().splitlines()]
+
+
+def labelled(name):
+    """Each query with its acceptable agents."""
+    return [(row["query"], row.get("agents", [row.get("agent")])) for row in rows(name)]
+
+
+def own_queries():
+    lines = (HERE / "search_queries.txt").read_text().splitlines()
+    cells = (line.split("|") for line in lines if not line.startswith("#"))
+    return [(query.strip(), agents.split()) for query, agents in cells]
+
+
+def voltagent():
+    agents = map(parse_file, sorted((DATA / "agents/voltagent").rglob("*.md")))
+    return [Profile(agent.name, agent.description, agent.prompt) for agent in agents]
+
+
+def toole(past=(), users=None):
+    return [
+        Profile(
+            name,
+            description,
+            uses=tuple(q for q, [by] in past if by == name and (users is None or name in users)),
+        )
+        for name, description in map(dict.values, rows("toole-agents"))
+    ]
+
+
+class Methods:
+    """Each gives, for some agents, a function from a query to the five best positions."""
+
+    def __init__(self, files):
+        embedder = load_embedder(files)
+        embedder.read = cache(embedder.read)  # The same queries are asked many times.
+        self.store = Store()
+        self.vectors = Vectors(embedder, self.store)
+        self.vectors.of_tokens = self._remembering(self.vectors.of_tokens)
+
+    @staticmethod
+    def _remembering(of_tokens):
+        of_one = cache(lambda text: of_tokens([text])[0])
+        return lambda texts: [of_one(text) for text in texts]
+
+    def agentctl(self, agents):
+        index = Index(agents, self.store, self.vectors)
+        return lambda query: [match.position for match in index.rank(query, 5)]
+
+    def bm25(self, agents):
+        index = Index(agents, self.store, None)
+        return lambda query: [match.position for match in index.rank(query, 5)]
+
+    def cosine(self, agents):
+        described = self.vectors.of([agent.description for agent in agents])
+        return lambda query: np.argsort(-described @ self.vectors.embedder.embed(query))[:5]
+
+    def weak_share(self, agents, queries):
+        index = Index(agents, self.store, self.vectors)
+        return np.mean([all(m.weak for m in index.rank(query, 1)) for query, _ in queries])
+
+
+def hits(method, agents, queries):
+    """For each query, whether an acceptable agent is first, and whether among the first five."""
+    search = method(agents)
+    found = ([agents[n].name in right for n in search(query)] for query, right in queries)
+    return np.array([(any(each[:1]), any(each)) for each in found])
+
+
+def accuracy(files, _home):
+    methods, volt = Methods(files), voltagent()
+    dev, past, own = labelled("toole-dev"), labelled("toole-history"), own_queries()
+    later = [pair for n, pair in enumerate(past) if n % 2]
+    cases = {
+        "ToolE": (toole(), dev),
+        "ToolE, past uses as queries": (toole(), past),
+        "ToolE, ten uses": (toole(past), dev),
+        "ToolE, ten other uses": (toole(dev + past[::2]), later),
+        "VoltAgent": (volt, labelled("voltagent-dev")),
+        "VoltAgent, more queries": (volt, [pair for pair in own if pair[1]]),
+    }
+    print(f"{'top-1 / recall@5':<30}{'n':>5}{'BM25':>16}{'cosine':>16}{'agentctl':>16}   weak")
+    for name, case in cases.items():
+        three = (methods.bm25, methods.cosine, methods.agentctl)
+        cells = "".join("   {:.3f} / {:.3f}".format(*hits(each, *case).mean(0)) for each in three)
+        print(f"{name:<30}{len(case[1]):>5}{cells}{methods.weak_share(*case):7.0%}")
+
+    names, changes = [agent.name for agent in toole()], []
+    for users in (names[::2], names[1::2]):
+        queries = [pair for pair in dev + past if pair[1][0] not in users]
+        before = hits(methods.agentctl, toole(), queries)
+        changes += [*(hits(methods.agentctl, toole(past, users), queries) * 100 - before * 100)]
+    top, five = np.mean(changes, axis=0)
+    print(f"\nagents without history, when half have ten uses: {top:+.1f} / {five:+.1f} points")
+
+    off = {
+        kind: [(row["query"], []) for row in rows("offtopic") if row["kind"] == kind]
+        for kind in ("plain", "lookalike")
+    } | {"more plain": [pair for pair in own if not pair[1]]}
+    for kind, queries in off.items():
+        shares = (f"{methods.weak_share(a, queries):.0%} of {len(a)}" for a in (volt, volt[::10]))
+        print(f"weak, off-topic, {kind} ({len(queries)}): {' agents, '.join(shares)} agents")
+
+
+def cpu_seconds(command, env, folder):
+    process = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, f"{command} failed"
+    return usage.ru_utime + usage.ru_stime
+
+
+def cold(files, home):
+    """A new process and a new query each time, over 1,000 different agents of real size."""
+    volt, folder = voltagent(), home / "workspace"
+    (folder / "agents").mkdir(parents=True)
+    for number in range(1000):
+        agent = volt[number % len(volt)]
+        description = json.dumps(f"{agent.description} For team {number}.")
+        text = f"---\ndescription: {description}\n---\n{agent.body}\nTeam {number}.\n"
+        (folder / f"agents/{agent.name}-{number}.md").write_text(text)
+    time.sleep(2)  # Files fresher than this are compared by their text.
+    env = {"HOME": str(home), "LANG": "C.UTF-8", FOLDER_VARIABLE: str(files.tokenizer.parent)}
+    find = (sys.executable, "-m", "agentctl", "find")
+    load = (sys.executable, "-c", LOAD_AND_EMBED, *files)
+    quiet = env | {"ORT_DISABLE_TELEMETRY": "1"}
+    print(f"first indexing: {cpu_seconds((*find, 'anything'), env, folder):.1f} CPU s")
+    queries = iter(query for query, _ in labelled("voltagent-dev"))
+    cases = {
+        "load and embed": lambda: ((*load, "0"), quiet),
+        "the same on one thread": lambda: ((*load, "1"), quiet | {"OPENBLAS_NUM_THREADS": "1"}),
+        "find --json": lambda: ((*find, "--json", next(queries)), env),
+        "find": lambda: ((*find, next(queries)), env),
+    }
+    # Taking turns spreads a busy machine's noise over all the cases.
+    rounds = [[cpu_seconds(*case(), folder) for case in cases.values()] for _ in range(11)]
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    for name, seconds in zip(cases, medians, strict=True):
+        ratios = f"{seconds / medians[0]:5.2f}x {seconds / medians[1]:5.2f}x"
+        print(f"{name:<24}{seconds:6.3f} s {ratios}")
+
+
+if __name__ == "__main__":
+    parts = {"accuracy": accuracy, "cold": cold}
+    model = model_files(os.environ)
+    for part in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ.update(HOME=scratch, XDG_CACHE_HOME=f"{scratch}/.cache")
+            parts[part](model, Path(scratch))
