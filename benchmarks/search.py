@@ -146,7 +146,9 @@ def accuracy(files, _home):
 
 
 def cpu_seconds(command, env, folder):
-    process = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, f"{command} failed"
     return usage.ru_utime + usage.ru_stime

@@ -39,6 +39,8 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         # On one short text at a time, more threads mostly spin.
         options.intra_op_num_threads = 1
+        # Optimising the graph takes longer than it saves on a query.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         tokenizer = Tokenizer.from_file(files.tokenizer)
         tokenizer.padding, tokenizer.truncation = None, Truncation(MAX_TOKENS)
@@ -51,9 +53,6 @@ class Embedder:
 
     def embed(self, text: str) -> Floats:
         return self.read(text)[0]
-
-    def tokens(self, text: str) -> Floats:
-        return self.read(text)[1]
 
     def rarity(self, word: str) -> float:
         """In English at large, from 0 to 1. A few agents cannot tell that `write` is common."""

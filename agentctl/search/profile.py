@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentctl.core.agent import AgentSpec
@@ -15,6 +16,7 @@ _ABILITIES = 64
 _OPENING = 400
 
 
+@lru_cache(maxsize=16_384)
 def as_words(name: str) -> str:
     """`sql-reviewer`, `sql_reviewer` and `SQLReviewer` are each two words."""
     return " ".join(_JOINTS.sub(" ", name).split())

@@ -1,6 +1,7 @@
 """What was worked out from a text, kept by the text's digest in the user's cache folder."""
 
 import hashlib
+import os
 import sqlite3
 import time
 import zlib
@@ -16,10 +17,12 @@ MAX_BYTES = 512_000_000
 # Saved this often, so that an interrupted first indexing is not lost.
 _SAVED_TOGETHER = 200
 _READ_TOGETHER = 500
+_WORTH_THREADS, _THREADS = 20, 4
 _LOCK_SECONDS = 5
 _DAY = 24 * 3600
 
 _SCHEMA = """
+PRAGMA page_size = 32768;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, checksum INTEGER, value BLOB);
 CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, day INTEGER) WITHOUT ROWID;
@@ -47,11 +50,11 @@ class Store:
             (k, text) for k, text in dict(zip(keys, texts, strict=True)).items() if k not in known
         ]
         for start in range(0, len(missing), _SAVED_TOGETHER):
-            made = {}
-            for done, (key, text) in enumerate(missing[start : start + _SAVED_TOGETHER], start + 1):
-                made[key] = make(text)
+            chunk, made = dict(missing[start : start + _SAVED_TOGETHER]), {}
+            for key, value in zip(chunk, _each(make, list(chunk.values())), strict=True):
+                made[key] = value
                 if progress:
-                    progress(done, len(missing))
+                    progress(start + len(made), len(missing))
             self._write(made)
             known |= made
         return [known[key] for key in keys]
@@ -105,6 +108,16 @@ class Store:
             ):
                 self._path.unlink(missing_ok=True)
             raise
+
+
+def _each(make: Callable[[str], bytes], texts: Sequence[str]) -> Iterator[bytes]:
+    if len(texts) < _WORTH_THREADS:
+        yield from map(make, texts)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+        yield from pool.map(make, texts)
 
 
 def _digest(kind: str, text: str) -> bytes:

@@ -31,7 +31,7 @@ class Vectors:
         """For each text, a unit vector for each of its tokens."""
 
         def embed(text: str) -> bytes:
-            return unit(self.embedder.tokens(text)).astype(np.float16).tobytes()
+            return unit(self.embedder.read(text)[1]).astype(np.float16).tobytes()
 
         return [
             np.frombuffer(value, np.float16).astype(np.float32).reshape(-1, self.embedder.width)

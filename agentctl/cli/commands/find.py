@@ -72,4 +72,4 @@ def _queries(query: str, batch: Path | None) -> list[str]:
     else:
         raise InvalidInput(f"The batch is past the limit of {_BATCH_BYTES // MB} MB.", "Split it.")
     # Not `splitlines`, which also breaks at characters that a query may hold.
-    return [line.strip() for line in text.rstrip().split("\n")] if text.strip() else []
+    return [line.strip() for line in text.split("\n") if line.strip()]

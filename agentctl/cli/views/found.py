@@ -32,10 +32,9 @@ def show_found(query: str, matches: Sequence[Found]) -> None:
 
 def show_batch(queries: Sequence[str], results: Sequence[Sequence[Found]]) -> None:
     for query, matches in zip(queries, results, strict=True):
-        if query:
-            output.result(f"> {output.one_line(query, mark='…')}")
-            show_found(query, matches)
-            output.result("")
+        output.result(f"> {output.one_line(query, mark='…')}")
+        show_found(query, matches)
+        output.result("")
 
 
 def _row(found: Found) -> tuple[str, str, str]:

@@ -1,0 +1,140 @@
+"""The model's files, its vectors, and the cache that keeps them."""
+
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from agentctl.search import NoEmbeddingModel, store
+from agentctl.search.embedding import load_embedder
+from agentctl.search.model_files import FOLDER_VARIABLE, model_files
+from agentctl.search.store import Store
+from agentctl.search.vectors import Vectors
+from tests.support.embeddings import embedding_env
+
+
+@pytest.fixture
+def files():
+    return model_files(embedding_env())
+
+
+def test_a_vector_is_the_same_alone_in_company_on_a_thread_and_from_the_cache(files):
+    vectors = Vectors(load_embedder(files), Store())
+    texts = ["examine revenue", *(f"a longer text {'and more ' * n}" for n in range(25))]
+    alone = vectors.embedder.embed(texts[0])
+    assert np.linalg.norm(alone) == pytest.approx(1)
+    assert np.array_equal(vectors.of(texts)[0], alone)
+    assert np.array_equal(vectors.of(texts[:1])[0], alone)
+
+
+def test_the_model_is_loaded_once(files):
+    with ThreadPoolExecutor(3) as pool:
+        assert len(set(pool.map(load_embedder, [files] * 3))) == 1
+
+
+def test_the_runtime_keeps_no_device_id(files, home):
+    program = (
+        "import os; from agentctl.search import embedding, model_files;"
+        "embedding.load_embedder(model_files.model_files(os.environ)).embed('hello')"
+    )
+    subprocess.run([sys.executable, "-c", program], env=os.environ | embedding_env(), check=True)
+    assert list(home.iterdir()) == []
+
+
+def test_a_chosen_folder_may_hold_the_two_files_side_by_side(files, tmp_path):
+    for file in files:
+        (tmp_path / file.name).symlink_to(file)
+    chosen = model_files({FOLDER_VARIABLE: str(tmp_path)})
+    assert {file.parent for file in chosen} == {tmp_path}
+
+
+def test_a_chosen_folder_that_lacks_a_file_is_named(tmp_path):
+    with pytest.raises(NoEmbeddingModel, match=r"(?s)tokenizer\.json is not there.*--keywords"):
+        model_files({FOLDER_VARIABLE: str(tmp_path)})
+
+
+def test_a_damaged_model_is_named(files, tmp_path):
+    shutil.copy(files.tokenizer, tmp_path)
+    (tmp_path / files.weights.name).write_bytes(b"<html>Sign in</html>")
+    with pytest.raises(NoEmbeddingModel, match="cannot be loaded"):
+        load_embedder(model_files({FOLDER_VARIABLE: str(tmp_path)}))
+
+
+def test_without_leave_to_download_nothing_is_fetched(home):
+    with pytest.raises(NoEmbeddingModel, match="not been downloaded"):
+        model_files({}, download=False)
+    assert list(home.iterdir()) == []
+
+
+def test_an_unreachable_hub_is_named(monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(NoEmbeddingModel, match=r"(?s)no usable answer.*--keywords"):
+            model_files({})
+
+
+class Maker:
+    def __init__(self):
+        self.made = []
+
+    def __call__(self, text):
+        self.made.append(text)
+        return text.encode() * 100
+
+
+def test_only_new_texts_are_made_and_each_once():
+    make, steps = Maker(), []
+    Store().values("kind", ["a", "b", "a"], make)
+    values = Store().values("kind", ["c", "b"], make, lambda *step: steps.append(step))
+    Store().values("other kind", ["a"], make)
+    assert values == [b"c" * 100, b"b" * 100]
+    assert (make.made, steps) == (["a", "b", "c", "a"], [(1, 1)])
+
+
+@pytest.mark.parametrize("damage", ["garbage", "cut short", "altered"])
+def test_a_damaged_cache_changes_nothing_and_heals(tmp_path, damage):
+    path, make = tmp_path / "cache.db", Maker()
+    right = Store(path).values("kind", ["a"], make)
+    if damage == "altered":
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE entries SET value = x'00'")
+    else:
+        path.write_bytes(b"x" * 5000 if damage == "garbage" else path.read_bytes()[:5000])
+    assert [Store(path).values("kind", ["a"], make) for _ in range(2)] == [right, right]
+    assert make.made == ["a", "a"]
+
+
+def test_a_cache_that_cannot_be_written_changes_nothing(tmp_path):
+    (tmp_path / "file").touch()
+    assert Store(tmp_path / "file/cache.db").values("kind", ["a"], Maker()) == [b"a" * 100]
+
+
+def test_writers_at_the_same_time_lose_nothing(tmp_path):
+    def fill(number, make):
+        texts = [f"{number} {n}" for n in range(250)]
+        return Store(tmp_path / "cache.db").values("kind", texts, make)
+
+    with ThreadPoolExecutor(4) as pool:
+        first = list(pool.map(fill, range(4), [Maker()] * 4))
+    again = Maker()
+    assert [fill(number, again) for number in range(4)] == first
+    assert again.made == []
+
+
+def test_a_full_cache_drops_what_went_unused_longest(tmp_path, monkeypatch):
+    path, make = tmp_path / "cache.db", Maker()
+    cache = Store(path, max_bytes=500_000)
+    for day in range(60):
+        monkeypatch.setattr(store, "_today", lambda day=day: day)
+        cache.values("kind", ["in use", *(f"day {day} text {n}" for n in range(19))], make)
+    assert path.stat().st_size < 700_000
+    cache.values("kind", ["day 0 text 0"], make)
+    assert (make.made.count("in use"), make.made.count("day 0 text 0")) == (1, 2)
