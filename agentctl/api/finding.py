@@ -1,15 +1,15 @@
 """The six tools that find, vet and register agents, in the current folder's workspace."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from agentctl.api.tool import Tool
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.cards import AgentCard, card_of
-from agentctl.core.duration import parse_duration
+from agentctl.core.duration import seconds_in
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.runs import matching
 from agentctl.runs.finder import Finder
@@ -55,10 +55,14 @@ def tool_recommend_agents(task: str, limit: int = 5) -> list[Recommendation]:
 
 
 @Tool
-def tool_check_agent_capability(agent_name: str, required_tasks: Sequence[str]) -> Capability:
+def tool_check_agent_capability(
+    agent_name: str | AgentCard, required_tasks: Sequence[str]
+) -> Capability:
     """Which of some tasks the agent of exactly this name is made for."""
-    tasks = [required_tasks] if isinstance(required_tasks, str) else list(required_tasks)
-    for text in (agent_name, *tasks):
+    is_many = isinstance(required_tasks, Iterable) and not isinstance(required_tasks, str)
+    tasks = list(required_tasks) if is_many else [cast(str, required_tasks)]
+    agent_name = _name_of(agent_name)
+    for text in tasks:
         _check(text)
     with project_here() as project:
         try:
@@ -69,14 +73,14 @@ def tool_check_agent_capability(agent_name: str, required_tasks: Sequence[str]) 
 
 
 @Tool
-def tool_check_agent_health(agent_name: str) -> HealthReport:
+def tool_check_agent_health(agent_name: str | AgentCard) -> HealthReport:
     """Probes the agent of exactly this name. It spends no tokens."""
     from agentctl.api.threads import in_own_thread
     from agentctl.runs.health import check_health
 
     def probe() -> HealthReport:
         with project_here() as project:
-            health = check_health(project, agent_name)
+            health = check_health(project, name)
         return {
             "agent": health.agent,
             "status": health.status,
@@ -84,7 +88,7 @@ def tool_check_agent_health(agent_name: str) -> HealthReport:
             "detail": health.detail,
         }
 
-    _check(agent_name)
+    name = _name_of(agent_name)
     # A thread of its own, since the caller's may have a running event loop.
     return in_own_thread(probe).result()
 
@@ -97,9 +101,9 @@ def tool_register_agent(
     from agentctl.runs.remotes import register
 
     try:
-        seconds = parse_duration(ttl) if isinstance(ttl, str) else ttl
-        if ttl is not None and seconds is None:
-            raise InvalidInput(f"{ttl!r} is no length of time.", "Write it like 90s, 1h or 7d.")
+        if ttl is None and isinstance(card, Mapping):
+            ttl = card.get("ttl")
+        seconds = None if ttl is None else seconds_in("`ttl`", ttl)
         with project_here() as project:
             known = card_of(register(project, card, ttl=seconds))
     except InvalidInput as error:
@@ -112,6 +116,13 @@ def project_here() -> Iterator[Project]:
     with closing(Project(Workspace.find(Path()), dict(os.environ))) as project:
         project.recover()
         yield project
+
+
+def _name_of(agent: str | AgentCard) -> str:
+    """What one tool finds can be handed to the next."""
+    name = agent.name if isinstance(agent, AgentCard) else agent
+    _check(name)
+    return name
 
 
 def _check(text: object, limit: object = 1) -> None:

@@ -41,7 +41,9 @@ class Tool(Generic[P, R]):
             return self.invoke(args[0])
         return self._call(args, kwargs)
 
-    def invoke(self, x: object) -> R:
+    def invoke(self, input: object, config: object = None) -> R:
+        """The names are LangChain's, whose callers also pass a `config`. It has no use here."""
+        x = input
         if isinstance(x, str) and x.lstrip().startswith("{"):
             with suppress(ValueError):  # Then it is a query that starts with a brace.
                 parsed = json.loads(x)
@@ -50,10 +52,10 @@ class Tool(Generic[P, R]):
             return self._call((), x)
         return self._call((x,), {})
 
-    async def ainvoke(self, x: object) -> R:
+    async def ainvoke(self, input: object, config: object = None) -> R:
         import asyncio
 
-        return await asyncio.to_thread(self.invoke, x)
+        return await asyncio.to_thread(self.invoke, input)
 
     @property
     def _takes_card(self) -> bool:

@@ -8,19 +8,25 @@ from typing import Any
 
 import msgspec
 
-from agentctl.catalog.addresses import checked_address
 from agentctl.catalog.registrations import Registration
+from agentctl.core.addresses import checked_address
 from agentctl.core.agent import Remote, Skill
-from agentctl.core.cards import AUTH_METHOD, ID_SCHEME
+from agentctl.core.cards import (
+    AUTH_METHOD,
+    DEFAULT_KEY_ID,
+    ID_SCHEME,
+    SECRET_FIELD,
+    as_list,
+    check_key_id,
+    is_secret_field,
+)
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import CARD_BYTES, MB
 from agentctl.core.text import well_formed
 
-DEFAULT_KEY_ID = "default"
-
 _BINDINGS = ("JSONRPC", "HTTP+JSON")
 _SHAPE = 'A card is like {"name": "analyst", "description": "...", "url": "https://..."}.'
-_KEY_ID = re.compile(r"[!-~]{1,128}")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -89,8 +95,8 @@ def read_card(fields: Mapping[str, Any]) -> Offer:
         )
     secret = (auth.shared_secret or "").strip() or None
     key_id = auth.key_id or (DEFAULT_KEY_ID if secret else None)
-    if key_id and not _KEY_ID.fullmatch(key_id):
-        raise InvalidInput("The key's id is not one word of ASCII.", "Use one like team-1.")
+    if key_id:
+        check_key_id(key_id)
     remote = Remote(
         url=checked_address(interface.url),
         binding=_binding(interface),
@@ -108,8 +114,8 @@ def read_card(fields: Mapping[str, Any]) -> Offer:
 def _checked(fields: Mapping[str, Any]) -> _Card:
     if not isinstance(fields, Mapping):
         raise InvalidInput(f"A card is an object, not {type(fields).__name__}.", _SHAPE)
-    given = {"supportedTasks": fields.get("supported_tasks"), **fields}
     try:
+        given = _as_meant(fields)
         text = well_formed(json.dumps(msgspec.to_builtins(given), ensure_ascii=False)).encode()
         if len(text) > CARD_BYTES:
             limit = f"The card is larger than the limit of {CARD_BYTES // MB} MB."
@@ -117,6 +123,39 @@ def _checked(fields: Mapping[str, Any]) -> _Card:
         return msgspec.json.decode(text, type=_Card)
     except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InvalidInput(f"The card is not valid: {error}.", _SHAPE) from None
+
+
+def _as_meant(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A card as it is typed by hand. A key that went unread would lose its value in silence."""
+    card = _respelt(fields, _Card)
+    if "name" not in card and str(card.get("id")).startswith(ID_SCHEME):
+        card["name"] = card["id"].removeprefix(ID_SCHEME)
+    card["supportedTasks"] = as_list(card.get("supportedTasks"))
+    if isinstance(skills := as_list(card.get("skills")), list | tuple):
+        card["skills"] = list(map(_skill_as_meant, skills))
+    if isinstance(auth := card.get("auth"), str):
+        card["auth"] = {"method": auth}
+    elif isinstance(auth, Mapping):
+        secret = next((value for key, value in auth.items() if is_secret_field(key)), None)
+        card["auth"] = {SECRET_FIELD: secret} | _respelt(auth, _Auth)
+    return card
+
+
+def _skill_as_meant(skill: object) -> object:
+    if not isinstance(skill, Mapping):
+        return skill
+    fields = _respelt(skill, _Skill)
+    return fields | {"tags": as_list(fields.get("tags"))}
+
+
+def _respelt(fields: Mapping[str, Any], shape: type[msgspec.Struct]) -> dict[str, Any]:
+    """`key_id`, `keyId` and `Key-ID` are one key. Its own spelling goes first."""
+
+    def letters(key: object) -> str:
+        return re.sub("[-_ ]", "", str(key).lower())
+
+    own = {letters(key): key for key in shape.__struct_encode_fields__}
+    return {own.get(letters(key), key): value for key, value in fields.items()} | dict(fields)
 
 
 def _interface(card: _Card) -> _Interface:
@@ -156,4 +195,4 @@ def _skill(skill: _Skill | str) -> Skill:
 
 
 def _line(text: str | None) -> str:
-    return " ".join(_UNPRINTABLE.sub("", text or "").split())
+    return " ".join(_UNPRINTABLE.sub("", _COLOUR.sub("", text or "")).split())

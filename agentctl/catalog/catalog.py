@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from agentctl.catalog.registry import BrokenRegistry, Registry
 from agentctl.catalog.source import Source, parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
+from agentctl.core.cards import ID_SCHEME
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.core.settings import Settings
 from agentctl.core.text import did_you_mean, nearest
@@ -214,8 +216,10 @@ class Catalog:
         return self._found_plugins.problems
 
     def resolve(self, written: str) -> Resolution:
-        """The agent for `name`, `$name`, `plugin:name` or `orchestration:name`."""
+        """The agent for `name`, `$name`, `plugin:name`, `orchestration:name` or a card's id."""
         written = unicodedata.normalize("NFC", written)
+        if written.startswith(ID_SCHEME):
+            written = self._name_for_card_id(written)
         name = written.removeprefix("$").removeprefix(NAMESPACE)
         order = self._search_order(written, name)
         for position, (source, wanted) in enumerate(order):
@@ -236,6 +240,16 @@ class Catalog:
                     message = f"The agent {name!r} cannot be used. {path}: {skipped.reason}"
                     raise AgentNotFound(name, message, skipped.hint, broken_file=str(skipped.path))
         raise self._not_found(written, name, [source for source, _ in order])
+
+    def _name_for_card_id(self, card_id: str) -> str:
+        """A remote card states its own id, which may be another agent's too."""
+        bare, names = card_id.removeprefix(ID_SCHEME), self.registrations.with_card_id(card_id)
+        if names and bare not in names:
+            with suppress(AgentNotFound):
+                names.append(self.resolve(bare).agent.name)
+        if len(names) > 1:
+            raise InvalidInput(f"{card_id} is the id of {' and '.join(names)}.", "Give the name.")
+        return names[0] if names else bare
 
     def _search_order(self, written: str, name: str) -> list[tuple[Source, str]]:
         """Where a name is sought, first to last, and by which id."""

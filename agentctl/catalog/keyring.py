@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from agentctl.catalog.addresses import origin_of
+from agentctl.core.addresses import origin_of
 
 _HANDLE = re.compile(r"[0-9a-f]{32}")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from agentctl.catalog.addresses import checked_address
 from agentctl.catalog.files import UnreadableFile, read_text
 from agentctl.catalog.names import is_usable
 from agentctl.catalog.source import Contents, Skipped, Source
+from agentctl.core.addresses import checked_address
 from agentctl.core.agent import NAMESPACE, AgentSpec, Remote
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import AGENT_FILE_BYTES
@@ -66,6 +66,10 @@ class Registrations(Source):
         """The name on an agent's card means it too, letter for letter, if only one has it."""
         titled = [a for a in self._everything[0] if a.remote and a.remote.title == name]
         return titled[0].id if len(titled) == 1 and not is_usable(name) else NAMESPACE + name
+
+    def with_card_id(self, card_id: str) -> list[str]:
+        agents = self._everything[0]
+        return [a.name for a in agents if a.remote and a.remote.card_id == card_id]
 
     @cached_property
     def _everything(self) -> tuple[list[AgentSpec], list[Skipped]]:

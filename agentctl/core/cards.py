@@ -1,16 +1,54 @@
 """An agent's public card: what it is for, and where it answers."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from agentctl.core.agent import AgentSpec, Skill
+from agentctl.core.errors import InvalidInput
 
 ID_SCHEME = "agent://"
 AUTH_METHOD = "hmac_sha256"
 SECRET_FIELD = "shared_secret"
+DEFAULT_KEY_ID = "default"
+
+_KEY_ID = re.compile(r"[!-~]{1,128}")
+
+
+def check_key_id(key_id: str) -> None:
+    if not _KEY_ID.fullmatch(key_id):
+        raise InvalidInput(
+            f"{key_id[:130]!r} cannot be a key's id.",
+            "Use up to 128 ASCII letters, digits and marks, without spaces.",
+        )
+
+
+def is_secret_field(key: object) -> bool:
+    """However it is spelt, since a secret under another name would be shown."""
+    return "secret" in str(key).lower()
+
+
+def as_list(given: Any) -> Any:
+    """People leave out the brackets around one item, and around `a, b`."""
+    if isinstance(given, str):
+        return [each.strip() for each in given.split(",") if each.strip()]
+    return [given] if isinstance(given, Mapping) else given
+
+
+def _skill(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {**given, "tags": as_list(given.get("tags") or ())}
+    return {"name": given} if isinstance(given, str) else given
+
+
+class _Hidden:
+    """So that not even `vars(card)` shows it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 @dataclass(kw_only=True)
@@ -28,13 +66,22 @@ class AgentCard:
 
     def __post_init__(self) -> None:
         self.id = self.id or ID_SCHEME + self.name
-        self.supportedTasks = list(self.supportedTasks)
-        self.skills = msgspec.convert(self.skills, list[Skill])
-        auth = dict(self.auth or {})
-        secret = auth.pop(SECRET_FIELD, None)
+        try:
+            self.supportedTasks = msgspec.convert(as_list(self.supportedTasks or ()), list[str])
+            self.skills = msgspec.convert([*map(_skill, as_list(self.skills or ()))], list[Skill])
+            auth = dict(self.auth or {})
+        except (TypeError, ValueError) as error:
+            raise InvalidInput(f"The card of {self.name!r} is not valid: {error}.") from None
+        secrets = [auth.pop(key) for key in list(auth) if is_secret_field(key)]
+        secret = next(filter(None, secrets), None)
         self.auth = auth if auth or secret else None
-        # A closure, so that not even `vars(card)` shows it.
-        self._secret = (lambda: secret) if secret else None
+        self._secret = _Hidden(secret) if secret else None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.to_dict())
+
+    def keys(self) -> Iterable[str]:
+        return self.to_dict().keys()
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
@@ -61,7 +108,7 @@ def with_its_secret(card: AgentCard) -> dict[str, Any]:
     """For registering alone."""
     fields = card.to_dict()
     if card._secret:
-        fields["auth"] = {**(card.auth or {}), SECRET_FIELD: card._secret()}
+        fields["auth"] = {**(card.auth or {}), SECRET_FIELD: card._secret.text}
     return fields
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import httpx2
 
+from agentctl.core.addresses import is_loopback
 from agentctl.models.embedded.weights import weights_path
 from agentctl.models.refs import PROVIDERS, is_claude_code, is_embedded
-from agentctl.models.remote.channel import is_loopback
 from agentctl.models.remote.failures import Outage
 
 

@@ -14,6 +14,7 @@ from agentctl.models.remote.target import REF_PREFIX
 from agentctl.runs.project import Project
 from agentctl.runs.remote_access import remote_choice
 
+JUDGES_ONLY = "only to judge the answers for the guards"
 _AS_BEFORE = "as when the run began"
 
 # By the model that a step asks for; the empty name is the default.
@@ -60,7 +61,19 @@ def choose_models(
             raise InvalidInput(place + message, error.hint) from None
         if kept:
             choices[requested] = msgspec.structs.replace(choices[requested], reason=_AS_BEFORE)
-    return choices
+    return _with_judges_named(flow, choices) if any(c.target for c in choices.values()) else choices
+
+
+def _with_judges_named(flow: plan.Plan, choices: Choices) -> Choices:
+    """Remote steps need no model, so it is said why there is one that no step calls."""
+    steps = (node for node in flow.nodes() if isinstance(node, plan.CallAgent))
+    called = {choices[requested_model(flow, step)].ref for step in steps}
+    return {
+        name: choice
+        if choice.ref in called
+        else msgspec.structs.replace(choice, reason=f"{JUDGES_ONLY}; {choice.reason}")
+        for name, choice in choices.items()
+    }
 
 
 def agents_with_our_tools(flow: plan.Plan, choices: Choices) -> list[AgentSpec]:

@@ -33,8 +33,13 @@ class Health:
         return dict(vars(self))
 
 
-def check_health(project: Project, name: str, seconds: float = PROBE_SECONDS) -> Health:
-    """Of the agent of exactly that name. That there is none is a status too, not an error."""
+def check_health(
+    project: Project, name: str, seconds: float = PROBE_SECONDS, model: str | None = None
+) -> Health:
+    """Of the agent of exactly that name. That there is none is a status too, not an error.
+
+    `model` is one that calls are forced to use.
+    """
     catalog = project.catalog()
     try:
         agent = project.resolve(name, catalog).agent
@@ -43,7 +48,7 @@ def check_health(project: Project, name: str, seconds: float = PROBE_SECONDS) ->
         if isinstance(error, AgentNotFound) and not error.broken_file:
             status = "expired" if catalog.registrations.lapsed(error.name) else "not_found"
         return Health(name, status, None, _in_one_line(error))
-    return asyncio.run(_probe(project, name, agent, seconds))
+    return asyncio.run(_probe(project, name, agent, seconds, model))
 
 
 def check_remotes(project: Project, seconds: float = PROBE_SECONDS) -> list[Health]:
@@ -61,12 +66,14 @@ def check_remotes(project: Project, seconds: float = PROBE_SECONDS) -> list[Heal
     return [*asyncio.run(every()), *broken]
 
 
-async def _probe(project: Project, name: str, agent: AgentSpec, seconds: float) -> Health:
+async def _probe(
+    project: Project, name: str, agent: AgentSpec, seconds: float, forced: str | None = None
+) -> Health:
     status: Status = "healthy"
     began = time.perf_counter()
     try:
         async with asyncio.timeout(seconds):
-            detail = await _signs_of_life(project, agent)
+            detail = await _signs_of_life(project, agent, forced)
     except TimeoutError:
         status, detail = "timeout", f"No answer came within {seconds:g}s."
     except Outage as outage:
@@ -76,12 +83,12 @@ async def _probe(project: Project, name: str, agent: AgentSpec, seconds: float) 
     return Health(name, status, round((time.perf_counter() - began) * 1000, 2), detail)
 
 
-async def _signs_of_life(project: Project, agent: AgentSpec) -> str:
+async def _signs_of_life(project: Project, agent: AgentSpec, forced: str | None) -> str:
     if agent.remote:
         async with Channel(agent.remote.url, key_of(agent.remote)) as channel:
             return await take_pulse(agent.remote, channel)
     env = project.model_env
-    model = choose_model(forced=None, requested=agent.model, settings=project.settings, env=env)
+    model = choose_model(forced=forced, requested=agent.model, settings=project.settings, env=env)
     return await check_presence(model.ref, env)
 
 

@@ -1,7 +1,8 @@
-"""Journals a call of a catalog agent that was made from Python, as a run of one step."""
+"""Journals a call of a catalog agent that was made outside a flow, as a run of one step."""
 
 import time
 from contextlib import closing
+from contextvars import ContextVar
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError
@@ -14,7 +15,8 @@ from agentctl.runs.usage import catch_up
 from agentctl.runtime.handling import Done
 from agentctl.runtime.workflow import logger
 
-FLOW = "<python>"
+# What `runs` shows in the flow's place: the way that the call came in.
+flow_label = ContextVar("flow_label", default="<python>")
 
 
 def record_call(
@@ -47,7 +49,7 @@ def record_call(
         with closing(project):
             with project.changing() as change:
                 change.journal.runs.add_whole(
-                    run, FLOW, [secrets.hidden(event) for event in events]
+                    run, flow_label.get(), [secrets.hidden(event) for event in events]
                 )
             catch_up(project)
     except (AgentctlError, OSError) as error:

@@ -15,7 +15,9 @@ _HIGH, _MEDIUM = 0.55, 0.4
 
 _LIST_MARK = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+", re.MULTILINE)
 _JOINT = re.compile(
-    r"((?:[;,\n]|[.!?](?=\s)|->|→|\b(?:and|then|also|finally|afterwards|after that)\b)+)",
+    r"((?:[;\n；，。]|,(?!\d{3}\b|\s*(?:e\.g|i\.e)\.)|->|→"
+    r"|(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?=\s)"
+    r"|(?<![-/\w])(?:and|then|also|finally|afterwards|after that)(?![-/\w]))+)",
     re.IGNORECASE,
 )
 

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from agentctl.catalog import keyring
-from agentctl.catalog.addresses import checked_address, origin_of
 from agentctl.catalog.card_reading import Offer, parse_cards, read_card
 from agentctl.catalog.files import read_text
-from agentctl.core.cards import AUTH_METHOD, SECRET_FIELD
+from agentctl.core.addresses import checked_address, is_loopback, origin_of
+from agentctl.core.cards import AUTH_METHOD, DEFAULT_KEY_ID, SECRET_FIELD
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import CARD_BYTES
-from agentctl.models.remote.channel import CARD_PATH, is_loopback
+from agentctl.models.remote.channel import CARD_PATH
 from agentctl.models.remote.directory import fetch_cards, hand_in
 from agentctl.models.remote.failures import Outage
-from agentctl.models.remote.signing import DEFAULT_KEY_ID, KEY_VARIABLE, Key, read_key
+from agentctl.models.remote.signing import KEY_VARIABLE, Key, read_key
 from agentctl.runs.project import Project
 
 Tell = Callable[[str], None]

@@ -10,14 +10,14 @@ from agentctl.models.remote.signing import Key
 from agentctl.models.remote.target import REF_PREFIX, Target
 from agentctl.runs.project import Project
 
+INSTALL_EXTRA = "Install it from agentctl's source folder: pip install '/path/to/agentctl[a2a]'"
+
 
 def remote_choice(project: Project, agent: AgentSpec) -> ModelChoice:
     """Not the address in a stored Plan: the agent may have been registered anew since."""
     if find_spec("a2a") is None:
-        raise InvalidInput(
-            f"{agent.name} is a remote agent, and calling one needs the `a2a` extra.",
-            "Install it from agentctl's source folder: pip install '/path/to/agentctl[a2a]'",
-        )
+        message = f"{agent.name} is a remote agent, and calling one needs the `a2a` extra."
+        raise InvalidInput(message, INSTALL_EXTRA)
     catalog = project.catalog()
     live = catalog.named(agent.name, "remote")
     current = live[0] if live else catalog.registrations.lapsed(agent.name)

@@ -4,8 +4,10 @@ import errno
 import ipaddress
 import os
 import socket
+from contextlib import suppress
 from urllib.parse import urlsplit
 
+from agentctl.core.addresses import checked_address, is_loopback, is_loopback_url
 from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.models.remote.signing import KEY_VARIABLE, MAKE_A_KEY, Key
 
@@ -13,22 +15,11 @@ SHORTEST_KEY = 16
 GIVE_A_KEY = f"Give one with --key-file or {KEY_VARIABLE}. {MAKE_A_KEY}"
 
 
-def is_loopback_url(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def public_url(written: str) -> str:
-    try:
-        parts = urlsplit(written)
-        is_plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
-        if parts.scheme in ("http", "https") and parts.hostname and is_plain:
+    with suppress(InvalidInput):
+        parts = urlsplit(checked_address(written))
+        if not (parts.query or parts.fragment):
             return parts.geturl().rstrip("/")
-    except ValueError:
-        pass
     raise InvalidInput(
         f"{written!r} is no value for --url.",
         "Give the address at which callers reach this server: https://agents.example.com",
@@ -44,7 +35,7 @@ def listen(host: str, port: int, url: str | None, key: Key | None) -> socket.soc
         hint = "Give an address of this machine, or 0.0.0.0 for all of them."
         raise InvalidInput(f"{host!r} is no value for --host.", hint) from None
     family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
-    if not key and not ipaddress.ip_address(address[0]).is_loopback:
+    if not key and not is_loopback(str(address[0])):
         raise InvalidInput(f"Other machines can reach {host}, so it needs a key.", GIVE_A_KEY)
     if not key and url and not is_loopback_url(url):
         raise InvalidInput(f"Other machines can reach {url}, so it needs a key.", GIVE_A_KEY)

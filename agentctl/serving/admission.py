@@ -6,8 +6,8 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping
 
+from agentctl.core.addresses import is_loopback_url
 from agentctl.models.remote import signing
-from agentctl.serving.address import is_loopback_url
 from agentctl.serving.nonces import Nonces, NoncesFull
 
 WINDOW_SECONDS = 300

@@ -20,7 +20,7 @@ from agentctl.models.remote.signing import KEY_VARIABLE, Key
 from agentctl.models.unsupervised import NoSupervisor
 from agentctl.runs.crew import Crew
 from agentctl.runs.limits import RunLimits
-from agentctl.runs.lone_calls import record_call
+from agentctl.runs.lone_calls import flow_label, record_call
 from agentctl.runs.project import Project
 from agentctl.runs.secrets import Secrets
 from agentctl.runtime.actors import Prompt, Surroundings
@@ -111,6 +111,7 @@ class Answerer:
         self._log(
             f"{agent.name}: {outcome.status} in {seconds:.1f}s{f': {error}' if error else ''}"
         )
+        flow_label.set("<serve>")
         # A project's journal belongs to the thread that opened it.
         project = Project(self._roster.project.workspace, self._env)
         await asyncio.to_thread(
@@ -149,7 +150,8 @@ class Answerer:
         try:
             done: Done = await crew.runtime.call(prompt, recipient)
         except BudgetExceeded as over:
-            return Done(Outcome("failed", error=over.message), Usage.total(keeper.usages))
+            outcome = Outcome("failed", error=over.message)
+            return Done(outcome, Usage.total(keeper.usages), halts=True)
         finally:
             crew.runtime.forget(recipient)
         return done

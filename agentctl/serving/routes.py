@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
+from agentctl.core.cards import card_of
 from agentctl.serving.admission import Refusal
 from agentctl.serving.answering import Answerer, Log
 from agentctl.serving.cards import published_card
@@ -51,6 +52,7 @@ class Routes:
             Route("/agents", self._cards),
             Route(CARD_PATH, self._card),
             Route("/agents/{name}" + CARD_PATH, self._card),
+            Route("/agents/{name}/health", self._health),
             Route("/agents/{name}", self._call, methods=["POST"]),
             Route("/register", self._register, methods=["POST"]),
         ]
@@ -61,7 +63,8 @@ class Routes:
         for handler in self._handlers.values():
             await handler.aclose()
 
-    async def _health(self, _: Request) -> Response:
+    async def _health(self, request: Request) -> Response:
+        self._agent(request)  # Refuses a name that is not served.
         return JSONResponse({"status": "healthy"})
 
     async def _cards(self, request: Request) -> Response:
@@ -80,7 +83,7 @@ class Routes:
         agent = await asyncio.to_thread(accept, self._project, await request.body())
         self._log(f"registered {agent.name}")
         return JSONResponse(
-            {"success": True, "agent_id": f"agent://{agent.name}", "agent_name": agent.name}
+            {"success": True, "agent_id": card_of(agent).id, "agent_name": agent.name}
         )
 
     def _agent(self, request: Request) -> Served:

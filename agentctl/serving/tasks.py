@@ -15,6 +15,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 
 from agentctl.core.limits import MB
 from agentctl.core.model import Usage
+from agentctl.models.remote import notes
 from agentctl.runtime.handling import Done
 from agentctl.serving.answering import Answerer, Log
 from agentctl.serving.roster import Served
@@ -24,8 +25,7 @@ KEPT_TASKS = 1000
 KEPT_BYTES = 64 * MB
 
 _STOPPING = "The server is stopping."
-# Tells the caller that the failure is not the agent's.
-_OUTAGE = {"agentctl": {"outage": True}}
+_OUTAGE = notes.written(None, outage=True)
 
 
 class Board:
@@ -131,13 +131,8 @@ def _updater(context: RequestContext, queue: EventQueue) -> TaskUpdater:
 
 
 async def _finish(task: TaskUpdater, done: Done) -> None:
-    usage = done.usage or Usage()
-    spent = {
-        "inputTokens": usage.input_tokens,
-        "outputTokens": usage.output_tokens,
-        "cost": usage.cost,
-    }
-    metadata = {"agentctl": {"usage": spent}}
+    # The timeout was the server's, so it says nothing of the agent's work either.
+    metadata = notes.written(done.usage or Usage(), outage=done.halts or done.timed_out)
     if done.outcome.status == "passed":
         await task.add_artifact([Part(text=done.outcome.output)], name="answer", last_chunk=True)
         await task.update_status(TaskState.TASK_STATE_COMPLETED, metadata=metadata)

@@ -6,7 +6,11 @@ from a2a.helpers import new_data_part
 from a2a.types import TaskState
 
 from agentctl import Agent, run_flow
+from agentctl.api.flows import flow_source
+from agentctl.cli.views import downloads
 from agentctl.core.errors import CallFailed, InvalidInput
+from agentctl.runs.choices import choose_models
+from agentctl.runs.parameters import prepare
 from agentctl.runs.remotes import register
 from agentctl.runs.stats import agent_stats
 from tests.remote.peers import dead_address, echo, text
@@ -93,6 +97,24 @@ def test_a_flow_reads_a_data_part_and_needs_no_model(far):
 def test_an_empty_answer_fails_its_step(far):
     far.work = lambda _, task: task.complete()
     assert "empty" in run_flow('far:"hi"')["error"]
+
+
+def test_a_model_that_only_judges_is_explained_before_it_is_fetched(
+    far, cli, project, capsys, monkeypatch
+):
+    def choices(text):
+        flow = prepare(project, flow_source(project, cli.root, text), {}).plan
+        return choose_models(project, flow, "local")
+
+    assert choices('far:"a"').keys() == {"a2a:far"}
+    assert "judge" not in choices(f'Plan:"a" -> {GUARDED}')[""].reason
+    said = []
+    monkeypatch.setattr(downloads, "fetch_model", lambda *_: said.append(capsys.readouterr().err))
+    downloads.fetch_chosen(choices(GUARDED))
+    assert "judge" in said[0]
+    shown = cli("run", "--dry-run", "--model", "local", "-e", GUARDED)
+    assert f"far's prompts go to {far.url}" in shown.err
+    assert "Model: local (only to judge" in shown.err
 
 
 def test_our_own_model_judges_a_remote_answer(far, judge, project):

@@ -10,6 +10,7 @@ from agentctl.core.cards import AgentCard, card_of
 from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.models.remote.signing import SIGNATURE_HEADER, Key
 from agentctl.runs import upkeep
+from agentctl.runs.doctor.examination import examine
 from agentctl.runs.offers import offers_at, send_offer
 from agentctl.runs.remote_access import key_of
 from agentctl.runs.remotes import register, register_all
@@ -105,6 +106,8 @@ def test_a_broken_registration_is_reported_and_can_be_deleted(project):
     register(project, CARD)
     (project.workspace.remotes_dir / "sales-analyst.json").write_text("{")
     assert "agentctl delete sales-analyst" in project.catalog().problems()[0]
+    [finding] = examine(project, project.catalog(), project_only=True).findings
+    assert (finding.code, finding.path.name) == ("broken-registration", "sales-analyst.json")
     upkeep.delete(project, "sales-analyst")
     assert project.catalog().problems() == []
 

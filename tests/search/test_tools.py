@@ -80,6 +80,9 @@ def test_a_wrong_argument_is_named(library, given):
         ("Fix v1.2 of app.py. Then deploy!", ["Fix v1.2 of app.py", "deploy"]),
         ("1. test it\n2) ship it\n- test it", ["test it", "ship it"]),
         (" ,; and ", []),
+        ("sum 1,000 orders, e.g. these ones", ["sum 1,000 orders, e.g. these ones"]),
+        ("fix drag-and-drop and/or the menu", ["fix drag-and-drop and/or the menu"]),
+        ("分析数据。写报告", ["分析数据", "写报告"]),
     ],
 )
 def test_a_task_is_cut_into_its_clauses(task, parts):

@@ -108,6 +108,33 @@ async def test_a_failure_gives_its_reason_without_secrets_and_the_next_call_work
         assert answer(await ask(http, "hi")) == "fine"
 
 
+@pytest.mark.parametrize(
+    ("status", "limits", "is_outage"),
+    [
+        (400, {}, False),
+        (401, {}, True),
+        (200, {"token_budget": 1}, True),
+        (200, {"timeout": 0.2}, True),
+    ],
+)
+async def test_a_failure_says_whether_it_was_the_servers(
+    serving, server, held, status, limits, is_outage
+):
+    if status != 200:
+        server.respond = lambda _: Reply(status=status)
+    async with serving(limits=limits) as http:
+        task = await ask(http, "hold")
+    assert (state(task), task["metadata"]["agentctl"]["outage"]) == ("failed", is_outage)
+
+
+async def test_a_call_is_journalled_as_served_and_an_agent_has_its_health(serving, server, cli):
+    async with serving() as http:
+        await ask(http, "hi")
+        probes = [await http.get(f"/agents/{name}/health") for name in ("counter", "other")]
+    assert [probe.status_code for probe in probes] == [200, 404]
+    assert "<serve>" in cli("runs").out
+
+
 async def test_calls_run_at_once_up_to_the_limits(serving, server, held, monkeypatch):
     monkeypatch.setattr(tasks, "OPEN_TASKS", 3)
     async with serving(limits={"max_parallel": 2}) as http:

@@ -7,7 +7,7 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli.shared import Json, NewName, complete_agent, open_project
-from agentctl.core.duration import parse_duration
+from agentctl.core.duration import seconds_in
 from agentctl.core.errors import ExitCode, InvalidInput
 
 
@@ -42,10 +42,11 @@ def register(
     Example: agentctl register http://build-box:8700 --key-file team.key --ttl 8h
     """
     from agentctl.cli.views.remotes import show_handed_in, show_registered
-    from agentctl.models.remote.signing import DEFAULT_KEY_ID, read_key
+    from agentctl.core.cards import DEFAULT_KEY_ID
+    from agentctl.models.remote.signing import read_key
     from agentctl.runs import offers, remotes
 
-    seconds = _seconds("--ttl", ttl) if ttl is not None else None
+    seconds = seconds_in("--ttl", ttl) if ttl is not None else None
     if server and force:
         hint = "A server never moves a registered agent; `agentctl delete` it there first."
         raise InvalidInput("--force does not go with --to.", hint)
@@ -87,7 +88,7 @@ def health(
     from agentctl.cli.views.remotes import show_health
     from agentctl.runs.health import check_health, check_remotes
 
-    seconds, project = _seconds("--timeout", timeout), open_project()
+    seconds, project = seconds_in("--timeout", timeout), open_project()
     if name is None:
         found = check_remotes(project, seconds)
     else:
@@ -101,9 +102,3 @@ def health(
         output.say("No remote agent is registered here. `agentctl health NAME` probes a local one.")
     if any(each.status != "healthy" for each in found):
         raise typer.Exit(ExitCode.FAILED)
-
-
-def _seconds(flag: str, written: str) -> float:
-    if seconds := parse_duration(written) or parse_duration(f"{written}s"):
-        return seconds
-    raise InvalidInput(f"{written!r} is no value for {flag}.", "Give a time such as 90s, 1h or 7d.")

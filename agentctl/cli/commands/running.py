@@ -98,12 +98,12 @@ def run(
         return
 
     from agentctl.cli.conduct import conduct
-    from agentctl.cli.views.downloads import fetch_models
+    from agentctl.cli.views.downloads import fetch_chosen
     from agentctl.runs.run import start
 
     if broken := project.catalog().registry_error():
         raise InvalidInput(broken.message, broken.hint)
-    fetch_models(choice.ref for choice in choices.values())
+    fetch_chosen(choices)
     if plan.uses_auto:
         from agentctl.cli.views.matching import index_for_auto
 
@@ -154,7 +154,7 @@ def resume(
     from agentctl.cli.conduct import conduct
     from agentctl.cli.dialogues.parameters import ask_parameter
     from agentctl.cli.dialogues.trust import offer_trust
-    from agentctl.cli.views.downloads import fetch_models
+    from agentctl.cli.views.downloads import fetch_chosen
     from agentctl.cli.views.previews import preview_json, show_preview
     from agentctl.runs.choices import choose_models
     from agentctl.runs.history import find_run, latest_unfinished
@@ -187,7 +187,7 @@ def resume(
         choices = choose_models(project, reopened.plan, model, options.models)
         check_ready(project, reopened.plan, choices, options)
         catch_up(project)
-        fetch_models(choice.ref for choice in choices.values())
+        fetch_chosen(choices)
         code = conduct(
             reopened, choices, secrets, replies=replies, as_json=as_json, directory=_directory(ctx)
         )

@@ -24,12 +24,18 @@ def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
             tools = tools_text(agent) if model.offers_tools else "none on this model"
             if row.node.is_auto:
                 lines.append(f"{below}the best agent for the prompt, or if none fits:")
-            lines.append(f"{below}{agent.id} ({agent.kind}) on {model.ref}; tools: {tools}")
+            where = (
+                f"at {model.target.remote.url}"
+                if model.target
+                else f"on {model.ref}; tools: {tools}"
+            )
+            lines.append(f"{below}{agent.id} ({agent.kind}) {where}")
         if (text := _text(row.node)) is not None:
             lines.append(f"{below}{output.one_line(text, 200)}")
     output.result("\n".join(lines))
     for choice in {choice.ref: choice for choice in choices.values()}.values():
-        output.say(f"Model: {choice.ref} ({choice.reason})", "dim")
+        own = f"Model: {choice.ref} ({choice.reason})"
+        output.say(choice.target.announcement if choice.target else own, "dim")
     if missing:
         output.say(f"A real run needs values for: {', '.join(missing)}")
 

@@ -1,10 +1,10 @@
 """HTTP to a remote agent's server: signed, bounded in size, and never redirected."""
 
-import ipaddress
 from typing import Any
 
 import httpx2
 
+from agentctl.core.addresses import is_loopback
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import MB, REMOTE_REPLY_BYTES
 from agentctl.models.remote.failures import Outage, excerpt
@@ -110,13 +110,6 @@ def json_of(response: httpx2.Response) -> Any:
         return response.json()
     except (ValueError, RecursionError):
         return None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _cause(error: BaseException) -> str:

@@ -20,7 +20,8 @@ from agentctl.core.supervision import Gate
 from agentctl.core.text import well_formed
 from agentctl.models.remote.channel import Channel, json_of
 from agentctl.models.remote.failures import Outage, excerpt
-from agentctl.models.remote.replies import answer_of, never_began, text_of, usage_of
+from agentctl.models.remote.notes import is_outage, usage_in
+from agentctl.models.remote.replies import answer_of, metadata_of, text_of
 from agentctl.models.remote.target import Target
 
 ATTEMPTS = 3
@@ -110,7 +111,7 @@ class _Exchange:
         reply = await self._open(prompt)
         if reply.HasField("message"):
             with self._reading():
-                return Answer(text_of(reply.message.parts), usage_of(reply.message))
+                return Answer(text_of(reply.message.parts), usage_in(metadata_of(reply.message)))
         task, (pause, longest) = reply.task, _POLL_SECONDS
         try:
             while task.status.state in _UNDER_WAY:
@@ -174,7 +175,8 @@ class _Exchange:
                 await self._gate.back_off(outage.wait or FIRST_WAIT_SECONDS * 2**attempt)
 
     def _result(self, task: a2a.Task) -> Answer:
-        state, usage = task.status.state, usage_of(task)
+        state, metadata = task.status.state, metadata_of(task)
+        usage = usage_in(metadata)
         if state == TaskState.TASK_STATE_COMPLETED:
             return Answer(answer_of(task), usage)
         said = excerpt(text_of(task.status.message.parts), 1000)
@@ -182,7 +184,7 @@ class _Exchange:
         raise ModelError(
             f"{self._who} {what}{f': {said}' if said else '.'}",
             usage=usage,
-            halts=state not in _VERDICTS or never_began(task),
+            halts=state not in _VERDICTS or is_outage(metadata),
         )
 
     @contextmanager

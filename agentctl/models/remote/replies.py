@@ -1,22 +1,11 @@
-"""What an A2A message or task says, as text, and what it cost."""
+"""What an A2A message or task says, as text and plain data."""
 
 import json
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from a2a.types import Message, Part, Role, Task
 from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
-
-from agentctl.core.model import Usage
-
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
-
-
-class _Spending(msgspec.Struct, rename="camel"):
-    input_tokens: _Count = 0
-    output_tokens: _Count = 0
-    cost: Annotated[float, msgspec.Meta(ge=0, le=1e9)] | None = None
 
 
 def answer_of(task: Task) -> str:
@@ -42,26 +31,9 @@ def text_of(parts: Iterable[Part]) -> str:
     return "\n".join(filter(None, blocks))
 
 
-def never_began(task: Task) -> bool:
-    """Whether a server of ours shows that a failure was its own or its model's, not the agent's."""
-    notes, usage = _notes_of(task), usage_of(task)
-    is_unspent = "usage" in notes and not (usage.input_tokens or usage.output_tokens)
-    return notes.get("outage", is_unspent) is True
-
-
-def _notes_of(reply: Task | Message) -> dict[str, Any]:
-    """What a server that is agentctl's adds to its answer."""
-    notes = _plain(MessageToDict(reply.metadata)).get("agentctl")
-    return notes if isinstance(notes, dict) else {}
-
-
-def usage_of(reply: Task | Message) -> Usage:
-    """Unknown, unless the server reports figures that can be true."""
-    try:
-        spent = msgspec.convert(_notes_of(reply).get("usage"), _Spending)
-    except msgspec.ValidationError:
-        return Usage()
-    return Usage(spent.input_tokens, spent.output_tokens, spent.cost)
+def metadata_of(reply: Task | Message) -> dict[str, Any]:
+    metadata: dict[str, Any] = _plain(MessageToDict(reply.metadata))
+    return metadata
 
 
 def _rendered(part: Part) -> str:

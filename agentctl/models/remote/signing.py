@@ -2,17 +2,16 @@
 
 import hashlib
 import hmac
-import re
 import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agentctl.core.cards import DEFAULT_KEY_ID, check_key_id
 from agentctl.core.errors import InvalidInput
 
 KEY_VARIABLE = "AGENTCTL_A2A_KEY"
-DEFAULT_KEY_ID = "default"
 SCHEME = "agentctl-hmac-sha256"
 
 KEY_ID_HEADER = "X-Agentctl-Key-Id"
@@ -22,7 +21,6 @@ SIGNATURE_HEADER = "X-Agentctl-Signature"
 
 MAKE_A_KEY = "Make one with `openssl rand -hex 32`."
 
-_KEY_ID = re.compile(r"[!-~]{1,128}")
 _KEY_FILE_BYTES = 4096
 
 
@@ -32,11 +30,7 @@ class Key:
     secret: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        if not _KEY_ID.fullmatch(self.id):
-            raise InvalidInput(
-                f"{self.id!r} cannot be a key's id.",
-                "Use up to 128 ASCII letters, digits and marks, without spaces.",
-            )
+        check_key_id(self.id)
 
 
 def sign(key: Key, method: str, path: str, body: bytes) -> dict[str, str]:

@@ -41,6 +41,7 @@ def examine(
         *check_flows(project),
         *(check_twins(finder, files) if finder else ()),
         *_leftovers(project),
+        *_broken_registrations(catalog),
         *(() if project_only else _plugin_problems(project, catalog)),
     ]
     for file in files:
@@ -78,6 +79,11 @@ def _leftovers(project: Project) -> Iterator[Finding]:
     for agent in removable(project):
         message = f"No live or paused run needs {agent.name!r}."
         yield Finding("leftover-temp", "warning", Path(agent.path or ""), message, hint)
+
+
+def _broken_registrations(catalog: Catalog) -> Iterator[Finding]:
+    for each in catalog.registrations.contents.skipped:
+        yield Finding("broken-registration", "error", each.path, each.reason, each.hint or "")
 
 
 def _plugin_problems(project: Project, catalog: Catalog) -> Iterator[Finding]:

@@ -25,6 +25,7 @@ TITLES = {
     "builtin-name": "Agents with a built-in's name",
     "shadowed-name": "Agents hidden by another of the same name",
     "broken-plugin": "Plugins that cannot be read",
+    "broken-registration": "Remote agents whose registration cannot be read",
     "orphan-entry": "Registry entries with no file",
     "stale-entry": "Registry entries that differ from their file",
     "missing-entry": "Agents with no registry entry",

@@ -1,5 +1,6 @@
 """The web addresses of remote agents."""
 
+import ipaddress
 from urllib.parse import urlsplit
 
 from agentctl.core.errors import InvalidInput
@@ -35,3 +36,17 @@ def origin_of(url: str) -> str:
     host = parts.hostname or ""
     host = f"[{host}]" if ":" in host else host
     return f"{parts.scheme}://{host}:{parts.port or _PORTS.get(parts.scheme)}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_loopback_url(url: str) -> bool:
+    try:
+        return is_loopback(urlsplit(url).hostname or "")
+    except ValueError:
+        return False
