@@ -28,7 +28,7 @@ _IGNORED = frozenset(_FUNCTION_WORDS.split())
 _CACHED_AS = f"terms {_WORD.pattern} {_FUNCTION_WORDS}"
 
 
-def _words(text: str) -> list[str]:
+def content_words(text: str) -> list[str]:
     return [word for word in _WORD.findall(text.casefold()) if word not in _IGNORED]
 
 
@@ -38,12 +38,12 @@ def _terms(words: list[str]) -> list[int]:
 
 
 def _counted(text: str) -> bytes:
-    return np.array(list(Counter(_terms(_words(text))).items()), dtype=np.uint32).tobytes()
+    return np.array(list(Counter(_terms(content_words(text))).items()), dtype=np.uint32).tobytes()
 
 
 def query_terms(query: str, weight: Callable[[str], float] = lambda _: 1) -> dict[int, float]:
     """Weights are divided by the root of their number, so that long and short queries compare."""
-    words = _words(query[:MAX_CHARACTERS])
+    words = content_words(query[:MAX_CHARACTERS])
     weights = dict(zip(_terms(words), map(weight, words), strict=True))
     return {term: each / math.sqrt(len(weights)) for term, each in weights.items()}
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agentctl.search.embedding import Floats, unit
+from agentctl.search.embedding import MAX_CHARACTERS, Embedder, Floats, unit
+from agentctl.search.keywords import content_words
 from agentctl.search.profile import Profile
 from agentctl.search.vectors import Vectors
 
@@ -14,6 +15,19 @@ _OWN_WEIGHT = 2
 _NEAREST_SHARE = 0.3
 # How much scatter among past uses it takes before a direction counts for less.
 _SCATTER_PRIOR = 2
+_FEW_WORDS = 3
+
+
+def read_query(query: str, embedder: Embedder) -> tuple[Floats, Floats]:
+    """Its vector and its tokens'. The model takes a short phrase narrowly, so its words join in."""
+    vector, tokens = embedder.read(query)
+    words = content_words(query[:MAX_CHARACTERS])
+    if 1 < len(words) <= _FEW_WORDS:
+        alone = unit(np.sum([embedder.embed(word) for word in words], axis=0))
+        # All lone words lean towards the empty text, and so towards any terse description.
+        empty = embedder.embed("")
+        vector = unit(vector + alone - (alone @ empty) * empty)
+    return vector, tokens
 
 
 class Meaning:

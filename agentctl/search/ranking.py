@@ -8,7 +8,7 @@ import numpy as np
 
 from agentctl.search.embedding import Floats
 from agentctl.search.keywords import Keywords, query_terms
-from agentctl.search.meaning import Meaning, alignment
+from agentctl.search.meaning import Meaning, alignment, read_query
 from agentctl.search.profile import Profile
 from agentctl.search.store import Store
 from agentctl.search.vectors import Vectors
@@ -20,7 +20,7 @@ _HALF_BODY = 2000
 # that have been used would crowd out those that have not.
 _HANDICAP = 0.125
 # An agent that someone wrote for the job goes before a built-in one that fits about as well.
-_GENERALIST = 0.8
+_GENERALIST = 0.7
 # So many of the best are compared with the query token by token.
 _SHORTLIST = 10
 # The evidence that one given agent needs, and the most that the best of many does.
@@ -49,7 +49,7 @@ class Index:
         self._body_weights = _BODY_WORDS * lengths / (lengths + _HALF_BODY)
         self._priors = 1 - (1 - _GENERALIST) * generalists
         # The best score that chance gives grows with the number of agents.
-        self._needed = min(0.13 + 0.04 * math.log(max(len(profiles), 10)), _STANDS_OUT)
+        self._needed = min(0.18 + 0.03 * math.log(max(len(profiles), 10)), _STANDS_OUT)
 
     def rank(self, query: str, limit: int) -> list[Match]:
         """Best first. An agent with nothing at all in common with the query is left out."""
@@ -73,7 +73,7 @@ class Index:
         if not (self._vectors and self._meaning):
             scores /= scores + 0.1
             return scores * self._priors, scores
-        vector, tokens = self._vectors.embedder.read(query)
+        vector, tokens = read_query(query, self._vectors.embedder)
         # In a script that the model cannot read, every text would mean the same.
         if len(tokens):
             scores += _MEANING * self._meaning.scores(vector) - self._handicaps

@@ -32,7 +32,7 @@ def agent(name, description, prompt="Do the job well.", kind="permanent", **more
 SALES = agent("figures", "Analyzes sales data")
 OFFICE = [
     SALES,
-    agent("docgen", "Generates PDF documents and reports"),
+    agent("docgen", "Generates documents such as letters, memos and summaries"),
     agent("polyglot", "A multilingual agent that handles many languages"),
 ]
 CONCIERGE = agent(
