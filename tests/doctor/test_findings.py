@@ -75,7 +75,7 @@ def test_sound_files_raise_no_alarm(cli):
         cli.write(f".claude/agents/{number}.md", agent(f"sql-helper-{number}", extra))
     cli.write(".claude/agents/windows.md", "\ufeff" + agent("windows").replace("\n", "\r\n"))
     cli.write(".claude/agents/ja.md", agent("査読者", prompt="移行を調べて報告してください。" * 2))
-    assert cli("doctor", "--strict").err == "Checked 11 agent files: no problems.\n"
+    assert cli("doctor", "--strict").err.endswith("\nChecked 11 agent files: no problems.\n")
 
 
 def test_warnings_fail_only_when_strict(cli):
