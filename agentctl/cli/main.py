@@ -23,6 +23,7 @@ from agentctl.cli.commands import (
     remote,
     running,
     serve,
+    stats,
     temp,
     trust,
     upkeep,
@@ -31,7 +32,7 @@ from agentctl.cli.shared import whole_words_in_bash
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _GROUPS = {
-    "The main job": (upkeep.create, running.run, temp.promote, catalog.list_, history.stats),
+    "The main job": (upkeep.create, running.run, temp.promote, catalog.list_, stats.stats),
     "Agents": (
         catalog.show,
         catalog.resolve,
@@ -60,7 +61,7 @@ for panel, commands in _GROUPS.items():
     for command in commands:
         parser = running.RunCommand if command is running.run else None
         app.command(command.__name__.rstrip("_"), cls=parser, rich_help_panel=panel)(command)
-app.command("usage", hidden=True)(history.stats)
+app.command("usage", hidden=True)(stats.stats)
 
 
 def _show_version(wanted: bool) -> None:

@@ -186,6 +186,10 @@ class Answered(BaseEvent):
     digest: str
     reply: Reply
     kind: Matter = "checkpoint"
+    about: tuple[str, ...] = ()
+    """Keys of the agents' answers that this approves or rejects."""
+    unattended: bool = False
+    """`run --yes` or a fallback gave it, so it says nothing of those answers."""
 
 
 Event = (

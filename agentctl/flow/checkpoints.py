@@ -18,6 +18,17 @@ def stop_at(node: plan.Checkpoint, lane: Lane) -> Stop:
     )
 
 
+def answers_judged(stop: Stop, reply: Reply) -> tuple[str, ...]:
+    """Keys of the answers that a reply speaks of. To have a step repeated is to reject it."""
+    answers = [leaf for result in stop.recent for leaf in result.leaves() if leaf.agent]
+    if reply.action == "repeat":
+        return tuple(leaf.key for leaf in answers if leaf.step == reply.step)
+    # What someone types in answer to a question passes no judgement on the work so far.
+    if reply.action not in ("approve", "reject") or stop.node.name == "AskUserQuestion":
+        return ()
+    return tuple(leaf.key for leaf in answers)
+
+
 def answer(stop: Stop, reply: Reply, lane: Lane) -> None:
     node = stop.node
     if reply.action == "abort":

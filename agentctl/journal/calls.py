@@ -1,6 +1,5 @@
 """Model calls that ended: the record behind `usageCount` and `stats`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -10,27 +9,10 @@ from agentctl.core.events import Event, StepFinished, StepRevised, StepStarted, 
 from agentctl.core.wording import AUTO, task_in
 from agentctl.journal.database import Database
 from agentctl.journal.signals import LATEST_CALL
+from agentctl.journal.tallies import SUMS_OF_CALLS, Tallies, Tally
+from agentctl.journal.versions import Versions
 
-# A request for repair or for a verdict costs tokens, but is no call of the agent.
-# The cost is unknown as soon as one call's is. A call that was turned away has a cost of 0.
-_TALLY = """
-    coalesce(sum(purpose = 'agent'), 0),
-    coalesce(sum(purpose = 'agent' AND status = 'passed'), 0),
-    coalesce(sum(input_tokens), 0),
-    coalesce(sum(output_tokens), 0),
-    iif(sum(cost IS NULL), NULL, sum(cost)),
-    max(ended)
-"""
-
-
-@dataclass(frozen=True)
-class Tally:
-    calls: int = 0
-    passed: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None
-    last: float | None = None
+__all__ = ["Calls", "Selection", "Tally", "Transfer"]
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -125,34 +107,33 @@ class Calls:
 
     def uncounted(self, selection: Selection) -> Tally:
         clause, values = selection.clause()
-        query = f"SELECT {_TALLY} FROM calls WHERE counted = 0 AND {clause}"
-        return Tally(*self._db.rows(query, *values)[0])
+        query = f"SELECT {SUMS_OF_CALLS} FROM calls WHERE counted = 0 AND {clause}"
+        return Tally.of_sums(self._db.rows(query, *values)[0])
 
     def uncounted_by_agent(self, *kinds: Kind) -> dict[tuple[str, Kind], Tally]:
         return self._by_agent(f"counted = 0 AND kind IN ({', '.join('?' * len(kinds))})", *kinds)
 
     def since(self, time: float) -> dict[tuple[str, Kind], Tally]:
-        return self._by_agent("ended >= ?", time)
+        return Tallies(self._db).since(time)
 
     def of_run_by_agent(self, run: int) -> dict[tuple[str, Kind], Tally]:
         return self._by_agent("run = ?", run)
 
     def of_run(self, run: int) -> Tally:
-        return Tally(*self._db.rows(f"SELECT {_TALLY} FROM calls WHERE run = ?", run)[0])
+        return Tally.of_sums(
+            self._db.rows(f"SELECT {SUMS_OF_CALLS} FROM calls WHERE run = ?", run)[0]
+        )
 
     def of_run_by_key(self, run: int) -> dict[str, Tally]:
-        rows = self._db.rows(f"SELECT key, {_TALLY} FROM calls WHERE run = ? GROUP BY key", run)
-        return {key: Tally(*tally) for key, *tally in rows}
-
-    def durations(self, since: float) -> dict[tuple[str, Kind], list[float]]:
-        found: dict[tuple[str, Kind], list[float]] = {}
-        query = "SELECT agent, kind, seconds FROM calls WHERE purpose = 'agent' AND ended >= ?"
-        for agent, kind, seconds in self._db.stream(query, since):
-            found.setdefault((agent, kind), []).append(seconds)
-        return found
+        rows = self._db.rows(
+            f"SELECT key, {SUMS_OF_CALLS} FROM calls WHERE run = ? GROUP BY key", run
+        )
+        return {key: Tally.of_sums(tally) for key, *tally in rows}
 
     def transfer(self, transfer: Transfer) -> None:
         clause, values = transfer.calls.clause()
+        if transfer.agent != transfer.calls.agent:
+            Versions(self._db).hand_over(transfer)
         # Calls that are counted already need no writing unless their agent is renamed.
         counted = "0" if transfer.agent == transfer.calls.agent else "0, 1"
         self._db.run(
@@ -163,8 +144,8 @@ class Calls:
 
     def _by_agent(self, clause: str, *values: object) -> dict[tuple[str, Kind], Tally]:
         rows = self._db.rows(
-            f"SELECT agent, kind, {_TALLY} FROM calls "
+            f"SELECT agent, kind, {SUMS_OF_CALLS} FROM calls "
             f"WHERE agent IS NOT NULL AND {clause} GROUP BY kind, agent",
             *values,
         )
-        return {(agent, kind): Tally(*tally) for agent, kind, *tally in rows}
+        return {(agent, kind): Tally.of_sums(tally) for agent, kind, *tally in rows}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentctl.core.errors import AgentctlError
-from agentctl.journal.migrations import MIGRATIONS
+from agentctl.journal.migrations import MIGRATIONS, Migration
 
 _BUSY_SECONDS = 60
 _HINTS = {
@@ -19,7 +19,7 @@ _HINTS = {
 
 
 class Database:
-    def __init__(self, path: Path | None, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
+    def __init__(self, path: Path | None, migrations: Sequence[Migration] = MIGRATIONS) -> None:
         """Without a path it is empty and in memory, for reading a workspace that has no journal."""
         self._path = path
         self._migrations = migrations
@@ -72,8 +72,11 @@ class Database:
         self.rows("PRAGMA journal_mode = WAL")
         with self.transaction():
             for migration in self._migrations[self._version() :]:
-                for statement in migration:
-                    self.run(statement)
+                for step in migration:
+                    if isinstance(step, str):
+                        self.run(step)
+                    else:
+                        step(self)
             self.run(f"PRAGMA user_version = {len(self._migrations)}")
 
     @contextmanager

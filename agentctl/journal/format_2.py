@@ -1,11 +1,50 @@
-"""From format 1: what is known of each call beyond its outcome, filled in from the events."""
+"""From format 1: signals, versions and running sums, filled in from what was journalled."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agentctl.core.agent import AgentSpec
+
+if TYPE_CHECKING:
+    from agentctl.journal.database import Database
+    from agentctl.journal.migrations import Migration
+
+DAY = 86_400
+ALL_TIME = -1
+"""The day of the row that sums up all others."""
+
+# The columns of `tallies`, and what one row of `calls` adds to each.
+# A request for repair or for a verdict costs tokens, but is no call of the agent.
+MEASURES = {
+    "n": "1",
+    "calls": "{row}.purpose = 'agent'",
+    "passed": "{row}.purpose = 'agent' AND {row}.status = 'passed'",
+    "input_tokens": "{row}.input_tokens",
+    "output_tokens": "{row}.output_tokens",
+    "cost": "coalesce({row}.cost, 0.0)",
+    "unpriced": "{row}.cost IS NULL",
+    "seconds": "{row}.seconds",
+    "good_verdicts": "{row}.verdict IS 1",
+    "verdicts": "{row}.verdict IS NOT NULL",
+    "good_approvals": "{row}.approval IS 1",
+    "approvals": "{row}.approval IS NOT NULL",
+    "good_ratings": "{row}.rating IS 1",
+    "ratings": "{row}.rating IS NOT NULL",
+}
 
 _COLUMNS = (
     # The number of the event that holds its prompt, and the start of the step's own words in it.
     "ALTER TABLE calls ADD COLUMN asked INTEGER",
     "ALTER TABLE calls ADD COLUMN task TEXT",
-    # 1, 0 or unknown: what a guard's judge said of the answer.
+    # Each 1, 0 or unknown: what a guard's judge, a person at a checkpoint and `rate` said of it.
     "ALTER TABLE calls ADD COLUMN verdict INTEGER",
+    "ALTER TABLE calls ADD COLUMN approval INTEGER",
+    "ALTER TABLE calls ADD COLUMN rating INTEGER",
+    # The key of the first checkpoint after it.
+    "ALTER TABLE calls ADD COLUMN checkpoint TEXT",
+    # `prune` has deleted its events and its Plan.
+    "ALTER TABLE runs ADD COLUMN trimmed INTEGER NOT NULL DEFAULT 0",
 )
 
 _FROM_EVENTS = (
@@ -46,6 +85,76 @@ _FROM_EVENTS = (
     "DROP TABLE verdicts",
 )
 
-_INDEXES = ("CREATE INDEX calls_with_task ON calls (agent) WHERE task IS NOT NULL",)
+_VERSIONS = """CREATE TABLE versions (
+    agent TEXT NOT NULL,
+    version TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    first_seen REAL NOT NULL,
+    definition TEXT NOT NULL,
+    content BLOB,
+    UNIQUE (agent, version)
+)"""
 
-FORMAT_2 = (*_COLUMNS, *_FROM_EVENTS, *_INDEXES)
+
+def _keep_versions_from_plans(database: "Database") -> None:
+    query = """SELECT value, min(started) FROM plans JOIN runs ON number = run,
+        json_each(plan, '$.agents') GROUP BY value ORDER BY 2"""
+    for definition, started in database.rows(query):
+        agent = msgspec.json.decode(definition, type=AgentSpec)
+        database.run(
+            "INSERT OR IGNORE INTO versions VALUES (?, ?, ?, ?, ?, NULL)",
+            *(agent.id, agent.version, agent.kind, started, definition),
+        )
+
+
+# An agent that was renamed since has its calls under the new name, and its Plans under the old.
+_VERSIONS_OF_RENAMED = """INSERT OR IGNORE INTO versions
+    SELECT called.agent, version, called.kind, first_seen, definition, NULL
+    FROM (SELECT agent, version, kind FROM tallies WHERE day = -1) AS called
+    JOIN versions USING (version) ORDER BY first_seen"""
+
+
+def _add(row: str, sign: str) -> str:
+    """Adds a row of `calls` to its day and to all time, or takes it away."""
+    amounts = ", ".join(f"{sign}({measure.format(row=row)})" for measure in MEASURES.values())
+    values = (
+        f"({day}, {row}.agent, {row}.kind, {row}.version, {row}.ended, {amounts})"
+        for day in (ALL_TIME, f"CAST({row}.ended / {DAY} AS INTEGER)")
+    )
+    sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in MEASURES)
+    return (
+        f"INSERT INTO tallies VALUES {', '.join(values)} "
+        f"ON CONFLICT DO UPDATE SET last = iif(n, max(last, excluded.last), excluded.last), {sums};"
+    )
+
+
+_SUMS = ", ".join(f"sum({measure.format(row='calls')})" for measure in MEASURES.values())
+_CHANGEABLE = ("agent", "kind", "status", "verdict", "approval", "rating")
+_TALLIES = (
+    f"""CREATE TABLE tallies (
+        day INTEGER, agent TEXT, kind TEXT, version TEXT, last REAL, {", ".join(MEASURES)},
+        PRIMARY KEY (day, agent, kind, version)
+    ) WITHOUT ROWID""",
+    *(
+        f"""INSERT INTO tallies SELECT {day}, agent, kind, version, max(ended), {_SUMS}
+        FROM calls WHERE agent IS NOT NULL GROUP BY 1, 2, 3, 4"""
+        for day in (ALL_TIME, f"CAST(ended / {DAY} AS INTEGER)")
+    ),
+    f"""CREATE TRIGGER call_added AFTER INSERT ON calls WHEN new.agent IS NOT NULL
+        BEGIN {_add("new", "+")} END""",
+    f"""CREATE TRIGGER call_changed AFTER UPDATE OF {", ".join(_CHANGEABLE)} ON calls
+        WHEN new.agent IS NOT NULL
+        AND ({" OR ".join(f"old.{column} IS NOT new.{column}" for column in _CHANGEABLE)})
+        BEGIN {_add("old", "-")} {_add("new", "+")} END""",
+    """CREATE INDEX calls_by_time ON calls (agent, ended, kind, purpose, seconds)
+        WHERE agent IS NOT NULL""",
+)
+
+FORMAT_2: "Migration" = (
+    *_COLUMNS,
+    *_FROM_EVENTS,
+    *_TALLIES,
+    _VERSIONS,
+    _keep_versions_from_plans,
+    _VERSIONS_OF_RENAMED,
+)

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
-from agentctl.journal.handled import Handled
 from agentctl.journal.orders import Orders
+from agentctl.journal.recorded import Recorded
 from agentctl.journal.removals import Removals
 from agentctl.journal.runs import Runs
+from agentctl.journal.signals import Signals
+from agentctl.journal.tallies import Tallies
+from agentctl.journal.versions import Versions
 
 
 class Journal:
@@ -15,7 +18,10 @@ class Journal:
         self._db = Database(path)
         self.calls = Calls(self._db)
         self.runs = Runs(self._db, self.calls)
-        self.handled = Handled(self._db)
+        self.tallies = Tallies(self._db)
+        self.recorded = Recorded(self._db)
+        self.signals = Signals(self._db)
+        self.versions = Versions(self._db)
         self.orders = Orders(self._db)
         self.removals = Removals(self._db)
         self.transaction = self._db.transaction

@@ -1,8 +1,16 @@
 """The journal's schema as ordered migrations. Append to the list; never change an entry."""
 
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
 from agentctl.journal.format_2 import FORMAT_2
 
-MIGRATIONS: list[tuple[str, ...]] = [
+if TYPE_CHECKING:
+    from agentctl.journal.database import Database
+
+Migration = Sequence[str | Callable[["Database"], None]]
+
+MIGRATIONS: list[Migration] = [
     (
         """CREATE TABLE runs (
             number INTEGER PRIMARY KEY,

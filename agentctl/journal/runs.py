@@ -6,10 +6,11 @@ from functools import cache
 
 import msgspec
 
-from agentctl.core.events import Event, RunEnded, RunStarted, RunStatus
+from agentctl.core.events import AgentChosen, Event, RunEnded, RunStarted, RunStatus
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
 from agentctl.journal.signals import Signals
+from agentctl.journal.versions import Versions
 
 _COLUMNS = "number, id, flow, status, started, ended, error"
 
@@ -68,7 +69,9 @@ class Runs:
         number = self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
         self._calls.record(run.number, event, number)
         self._signals.record(run.number, event)
-        if isinstance(event, RunStarted):
+        if isinstance(event, AgentChosen):
+            Versions(self._db).keep(event.agent, event.time)
+        elif isinstance(event, RunStarted):
             self._set_status(run, "running", None, None)
         elif isinstance(event, RunEnded):
             self._set_status(run, event.status, event.time, event.error)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from agentctl.core.events import Action, Answered, Asked, Notice, Outcome, Reply
+from agentctl.flow.checkpoints import answers_judged
 from agentctl.flow.host import Confirmation, Paused, StepRequest, Stop
 from agentctl.runs.past import Past
 from agentctl.runs.person import ALWAYS, ONCE, Inquiry, Permission, Person, Query, Recovery
@@ -55,10 +56,14 @@ class Desk:
             self._stream.show_again(Answered(request.key, asked.name, digest, reply, asked.kind))
             return reply
         flagged = self._replies.get(request.key) if self._past.awaits(asked) else None
-        reply = flagged or self._unattended(request) or await self._ask_person(request, asked)
+        unattended = None if flagged else self._unattended(request)
+        reply = flagged or unattended or await self._ask_person(request, asked)
         if isinstance(request, Permission) and reply.text == ALWAYS:
             self._grant(request.leave.rule)
-        self._stream.publish(Answered(request.key, asked.name, digest, reply, asked.kind))
+        about = answers_judged(request, reply) if isinstance(request, Stop) else ()
+        self._stream.publish(
+            Answered(request.key, asked.name, digest, reply, asked.kind, about, bool(unattended))
+        )
         return reply
 
     async def query(self, request: Query) -> str | None:

@@ -48,7 +48,7 @@ class Finder:
             shadowed = catalog.shadowed()
             agents = [agent for agent in catalog.agents() if agent.path not in shadowed]
         self.agents = list(agents)
-        self._uses = project.journal.handled.by_agent()
+        self._uses = project.journal.recorded.handled_well()
         self._progress = progress
         self._store = Store()
 

@@ -12,6 +12,7 @@ from agentctl.runs.project import Project
 from agentctl.runs.run import new_run_id
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.usage import catch_up
+from agentctl.runs.versions import keep_versions
 from agentctl.runtime.handling import Done
 from agentctl.runtime.workflow import logger
 
@@ -48,6 +49,7 @@ def record_call(
     try:
         with closing(project):
             with project.changing() as change:
+                keep_versions(change.journal, [agent])
                 change.journal.runs.add_whole(
                     run, flow_label.get(), [secrets.hidden(event) for event in events]
                 )

@@ -22,6 +22,7 @@ from agentctl.runs.project import Project
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.temp_files import write_definitions
 from agentctl.runs.usage import catch_up
+from agentctl.runs.versions import keep_versions
 
 
 @dataclass
@@ -69,6 +70,7 @@ def start(project: Project, plan: Plan, choices: Choices, options: Options) -> I
                 msgspec.json.encode(options),
                 (agent.name for agent in plan.agents if agent.kind == "temp"),
             )
+            keep_versions(change.journal, plan.agents)
             warnings = write_definitions(change, plan)
         yield Run(project, record, plan, options, resumed=False, warnings=warnings)
     finally:

@@ -35,12 +35,11 @@ class AgentStats:
 
 def agent_stats(project: Project, name: str | None, since: float) -> list[AgentStats]:
     """The most called first. An agent that is gone keeps its figures."""
-    calls = project.journal.calls
-    tallies, durations = calls.since(since), calls.durations(since)
+    tallies = project.journal.tallies
     found = [
-        AgentStats(*agent, tallies[agent], statistics.median(seconds), _p95(seconds))
-        for agent, seconds in durations.items()
-        if agent in tallies
+        AgentStats(*agent, tally, statistics.median(seconds), _p95(seconds))
+        for agent, tally in tallies.since(since).items()
+        if (seconds := tallies.durations(*agent, since))
     ]
     found.sort(key=lambda row: (-row.tally.calls, row.id))
     if name is None:
@@ -49,7 +48,7 @@ def agent_stats(project: Project, name: str | None, since: float) -> list[AgentS
         agent = project.resolve(name).agent
     except AgentNotFound as error:
         ids = (error.name, NAMESPACE + error.name)
-        if not any(agent_id in ids for agent_id, _ in calls.since(0)):
+        if not any(agent_id in ids for agent_id, _ in tallies.since(0)):
             raise
         return [row for row in found if row.id in ids]
     own = [row for row in found if row.id == agent.id]

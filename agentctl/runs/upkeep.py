@@ -28,6 +28,7 @@ from agentctl.runs.agent_files import (
 from agentctl.runs.changes import Change
 from agentctl.runs.project import Project
 from agentctl.runs.usage import count_calls, entry_for, temp_calls
+from agentctl.runs.versions import keep_file
 
 
 class _NotOurs(InvalidInput):
@@ -109,6 +110,7 @@ def save_edit(project: Project, before: Stored, after: Stored, kind: OwnKind) ->
         if not before.path.exists() or before.path.read_bytes() != before.content:
             shown = change.workspace.display(before.path)
             raise AgentctlError(f"{shown} changed while it was being edited, and was left so.")
+        keep_file(change.journal, before, kind)
         change.write(before.path.resolve(), before.content, after.content)
         return _register(change, after, kind)
 
@@ -242,6 +244,7 @@ def _checked(name: str, text: str) -> Stored:
 
 def _register(change: Change, agent: Stored, kind: OwnKind) -> AgentSpec:
     spec = agent.parsed.spec(kind, path=agent.path)
+    keep_file(change.journal, agent, kind)
     if kind == "permanent":
         change.set_entry(spec.name, entry_for(change, spec))
     return spec

@@ -54,7 +54,7 @@ def test_its_paused_run_goes_on_and_its_removed_agents_come_back(stored, server)
 
 
 def test_search_learns_from_its_calls(stored):
-    assert Project(Workspace(stored.root), {}).journal.handled.by_agent() == {
+    assert Project(Workspace(stored.root), {}).journal.recorded.handled_well() == {
         "orchestration:counter": ["Count one two three"],
         "orchestration:critic": ["Draft the notes", "Judge these words: one two three"],
     }

@@ -15,7 +15,7 @@ def library(cli, embedding_model):
 
 
 def learnt(cli):
-    return Project(Workspace(cli.root), {}).journal.handled.by_agent()
+    return Project(Workspace(cli.root), {}).journal.recorded.handled_well()
 
 
 def test_auto_chooses_by_the_prompt_as_it_is_at_run_time(library, server):

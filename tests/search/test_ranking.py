@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agentctl.catalog.source import parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import AgentSpec, Remote, Skill
-from agentctl.journal.handled import Handled
+from agentctl.journal.recorded import Recorded
 from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
 from agentctl.search.profile import as_words
@@ -129,7 +129,7 @@ def test_it_learns_from_prompts_and_embeds_only_what_is_new(project, office, mon
     assert best(finder(office), query) != "polyglot"
     totals.clear()
     uses = ["find out why subscribers cancel", "which customers will end their subscription"]
-    monkeypatch.setattr(Handled, "by_agent", lambda _: {"orchestration:polyglot": uses})
+    monkeypatch.setattr(Recorded, "handled_well", lambda _: {"orchestration:polyglot": uses})
     changed = [agent("figures", "Analyzes sales figures") if a is SALES else a for a in office]
     taught = finder(changed)
     assert (best(taught, query), best(taught, "examine revenue")) == ("polyglot", "figures")

@@ -1,98 +1,12 @@
-"""`stats`, `runs` and `logs`."""
+"""`runs` and `logs`."""
 
+import time
 from typing import Annotated
 
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, complete_agent, complete_run, open_project
-from agentctl.core.errors import InvalidInput
-
-
-def stats(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="[NAME]", help="One agent.", autocompletion=complete_agent),
-    ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option("--since", metavar="30d", help="Only since then: 12h, 30d, a date."),
-    ] = None,
-    claude: Annotated[
-        bool, typer.Option("--claude", help="Claude Code's own calls, from its transcripts.")
-    ] = False,
-    unused: Annotated[
-        str | None,
-        typer.Option("--unused", metavar="30d", help="The agents not called in that time."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Calls, pass rate, tokens, cost and time for each agent.
-
-    Example: agentctl stats --since 30d
-    """
-    from agentctl.runs.clock import parse_since
-
-    if unused is not None:
-        if name or since:
-            raise InvalidInput(
-                "--unused looks at all agents, and takes its own length of time.",
-                "Leave out NAME and --since: `agentctl stats --unused 30d`.",
-            )
-        _unused_agents(parse_since(unused, "--unused"), as_json)
-    else:
-        (_claude_stats if claude else _own_stats)(name, parse_since(since) if since else 0, as_json)
-
-
-def _own_stats(name: str | None, since: float, as_json: bool) -> None:
-    from agentctl.cli.views.runs import show_stats, stats_json
-    from agentctl.runs.stats import agent_stats
-
-    rows = agent_stats(open_project(), name, since)
-    if as_json:
-        output.as_json([stats_json(row) for row in rows])
-    elif rows:
-        show_stats(rows)
-    else:
-        output.say(f"No agent has been called here{' in that time' if since else ' yet'}.")
-
-
-def _claude_stats(name: str | None, since: float, as_json: bool) -> None:
-    from agentctl.cli.views import usage
-    from agentctl.runs.stats import claude_stats
-
-    project = open_project()
-    folder = project.catalog().claude_folders.transcripts
-    with usage.read_with_progress(folder) as store:
-        rows, coverage = claude_stats(project, store, name, since), store.coverage()
-    if as_json:
-        output.as_json([usage.claude_json(row) for row in rows])
-    elif rows:
-        usage.show_claude_stats(rows)
-    else:
-        output.say(f"No sub-agent call is on record{' in that time' if since else ''}.")
-    usage.show_coverage(coverage, folder)
-
-
-def _unused_agents(since: float, as_json: bool) -> None:
-    from agentctl.cli.views import usage
-    from agentctl.runs.unused import unused_agents
-
-    project = open_project()
-    catalog = project.catalog()
-    folder = catalog.claude_folders.transcripts
-    with usage.read_with_progress(folder) as store:
-        rows, coverage = unused_agents(project, catalog, store, since), store.coverage()
-    if as_json:
-        output.as_json([usage.unused_json(row) for row in rows])
-    elif rows:
-        usage.show_unused(rows)
-    else:
-        output.say("No agent of yours went unused in that time.")
-    usage.show_coverage(coverage, folder)
-    usage.show_reach(project.journal.calls.earliest(), coverage.earliest, since)
-    if problem := catalog.registry_error():
-        output.warn(f"{problem.message} {problem.hint}")
+from agentctl.cli.shared import Json, complete_run, open_project
 
 
 def runs(
@@ -123,6 +37,9 @@ def logs(
     follows: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until the run ends.")
     ] = False,
+    timeline: Annotated[
+        bool, typer.Option("--timeline", help="Draw where its time and money went.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show every prompt, tool call and answer of a run."""
@@ -132,7 +49,19 @@ def logs(
     project = open_project()
     run = find_run(project, run_id)
     history = follow(project, run) if follows else project.journal.runs.events(run)
-    if as_json:
+    if timeline:
+        from agentctl.cli.views.timeline import show_timeline, timeline_json
+        from agentctl.runs.timeline import timeline_of
+
+        # Followed to its end, a run is no longer the one that was looked up.
+        history, run = list(history), find_run(project, run.id)
+        drawn = timeline_of(history, time.time() if run.status == "running" else None)
+        if as_json:
+            summary = run_json(run, project.journal.calls.of_run(run.number))
+            output.as_json(summary | timeline_json(drawn))
+        else:
+            show_timeline(run, drawn)
+    elif as_json:
         events = events_json(history)
         summary = run_json(find_run(project, run.id), project.journal.calls.of_run(run.number))
         output.as_json(summary | {"events": events})

@@ -1,4 +1,4 @@
-"""History as `runs`, `logs` and `stats` report it."""
+"""History as `runs` and `logs` report it."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -7,16 +7,15 @@ from typing import Any
 import msgspec
 
 from agentctl.cli import output
-from agentctl.cli.views.figures import amount, duration, money
+from agentctl.cli.views.figures import duration, money
 from agentctl.cli.views.lines import choice_text, finish_text, tool_text
 from agentctl.cli.views.tables import show_table
 from agentctl.core import events
-from agentctl.core.agent import NAMESPACE
 from agentctl.core.events import Event
 from agentctl.journal.calls import Tally
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.clock import iso_time, local_time
-from agentctl.runs.stats import AgentStats, spending_of
+from agentctl.runs.stats import spending_of
 
 
 def run_json(run: RunRecord, tally: Tally) -> dict[str, Any]:
@@ -51,42 +50,6 @@ def show_runs(runs: Sequence[tuple[RunRecord, Tally]]) -> None:
         rows,
         right=("TIME", "CALLS", "COST"),
         optional=("CALLS", "TIME", "COST", "STARTED"),
-    )
-
-
-def stats_json(row: AgentStats) -> dict[str, Any]:
-    tally = row.tally
-    return {
-        "id": row.id,
-        "kind": row.kind,
-        "calls": tally.calls,
-        "passed": tally.passed,
-        "failed": tally.calls - tally.passed,
-        **spending_of(tally),
-        "medianSeconds": row.median_seconds,
-        "p95Seconds": row.p95_seconds,
-        "lastUsed": iso_time(tally.last) if tally.last else None,
-    }
-
-
-def show_stats(stats: Sequence[AgentStats]) -> None:
-    rows = [
-        (
-            "$" * (row.kind == "temp") + row.id.removeprefix(NAMESPACE),
-            str(row.tally.calls),
-            # Rounded down, so that 100% always means every call.
-            f"{100 * row.tally.passed // row.tally.calls}%" if row.tally.calls else "",
-            amount(row.tally.input_tokens + row.tally.output_tokens),
-            money(row.tally.cost) if row.tally.calls else "",
-            duration(row.median_seconds),
-            duration(row.p95_seconds),
-            local_time(row.tally.last)[:10] if row.tally.last else "never",
-        )
-        for row in stats
-    ]
-    headings = ("AGENT", "CALLS", "PASSED", "TOKENS", "COST", "MEDIAN", "P95", "LAST USED")
-    show_table(
-        headings, rows, right=headings[1:-1], optional=("P95", "MEDIAN", "TOKENS", "LAST USED")
     )
 
 

@@ -1,0 +1,109 @@
+"""An agent's record: its versions, each with what its calls have shown."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.journal.journal import Journal
+from agentctl.journal.tallies import Tally
+from agentctl.runs.agent_files import OwnKind, Stored
+from agentctl.runs.project import Project
+
+_SHOWN_DIGITS = 7
+_FEWEST_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    hash: str
+    spec: AgentSpec
+    content: bytes | None
+    first_seen: float | None
+    """None for the file as it is now, if agentctl has neither run nor written it."""
+    tally: Tally
+
+    @property
+    def label(self) -> str:
+        return f"v{self.number} ({self.hash[:_SHOWN_DIGITS]})"
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    current: AgentSpec | None
+    """None when it has no usable file: it was cleaned up or deleted, or an edit broke it."""
+    versions: list[Version]
+    """The oldest first."""
+
+    @property
+    def name(self) -> str:
+        return self.id.removeprefix(NAMESPACE)
+
+    @property
+    def present(self) -> Version | None:
+        wanted = self.current.version if self.current else None
+        return next((each for each in self.versions if each.hash == wanted), None)
+
+    def pick(self, reference: str | None) -> Version:
+        """By number (`2`, `v2`) or hash; by default the last that ran and differs from the file."""
+        listed = f"`agentctl history {self.name}` lists its versions."
+        if reference is None:
+            present = self.present
+            others = [each for each in self.versions if each is not present]
+            if ran := [each for each in others if each.tally.last]:
+                return max(ran, key=lambda each: each.tally.last or 0)
+            hint = f"Name one that never ran: {listed}" if others else "Edit it first."
+            raise InvalidInput(f"No other version of {self.name} has run.", hint)
+        wanted = reference.strip().lower()
+        found = [each for each in self.versions if wanted.removeprefix("v") == str(each.number)]
+        if not found and len(wanted) >= _FEWEST_DIGITS:
+            found = [each for each in self.versions if each.hash.startswith(wanted)]
+        if len(found) != 1:
+            how_many = "several versions" if found else "no version"
+            raise InvalidInput(f"{self.name} has {how_many} {reference!r}.", listed)
+        return found[0]
+
+
+def record_of(project: Project, written: str) -> Record:
+    """One for a name, through edits, cleanups and promotion."""
+    journal = project.journal
+    try:
+        current = project.catalog().resolve(written).agent
+        agent_id = current.id
+    except AgentNotFound as error:
+        known = (each for each in (NAMESPACE + error.name, error.name) if journal.versions.of(each))
+        current, agent_id = None, next(known, "") or project.resolve(written).agent.id
+    tallies = journal.tallies.by_version(agent_id)
+    kept = [(v.hash, v.spec, v.content, v.first_seen) for v in journal.versions.of(agent_id)]
+    is_new = current and all(current.version != version for version, *_ in kept)
+    rows = [*kept, *([(current.version, current, None, None)] if current and is_new else [])]
+    versions = [
+        Version(number, *row, tallies.get(row[0], Tally())) for number, row in enumerate(rows, 1)
+    ]
+    return Record(agent_id, current, versions)
+
+
+def keep_versions(journal: Journal, agents: Iterable[AgentSpec]) -> None:
+    """Those that are about to run, each with its file unless that has changed since."""
+    for agent in agents:
+        file = _own_file(agent)
+        if not journal.versions.has(agent, file.content if file else None):
+            is_it = file and file.is_usable and file.version == agent.version
+            journal.versions.keep(agent, time.time(), file.content if file and is_it else None)
+
+
+def keep_file(journal: Journal, file: Stored, kind: OwnKind) -> None:
+    if file.is_usable:
+        journal.versions.keep(file.parsed.spec(kind, path=file.path), time.time(), file.content)
+
+
+def _own_file(agent: AgentSpec) -> Stored | None:
+    if agent.path and agent.kind in ("permanent", "temp", "claude"):
+        with suppress(OSError):  # Another run has cleaned it up; the Plan has its definition.
+            return Stored(agent.name, Path(agent.path).read_bytes())
+    return None
