@@ -111,7 +111,11 @@ class Calls:
         return Tally.of_sums(self._db.rows(query, *values)[0])
 
     def uncounted_by_agent(self, *kinds: Kind) -> dict[tuple[str, Kind], Tally]:
-        return self._by_agent(f"counted = 0 AND kind IN ({', '.join('?' * len(kinds))})", *kinds)
+        """Only the calls of permanent agents are ever counted, so the sums serve for the rest."""
+        found = {a: t for a, t in self.since(0).items() if a[1] in {*kinds} - {"permanent"}}
+        if "permanent" in kinds:
+            found |= self._by_agent("counted = 0 AND kind = 'permanent'")
+        return found
 
     def since(self, time: float) -> dict[tuple[str, Kind], Tally]:
         return Tallies(self._db).since(time)

@@ -85,7 +85,7 @@ def create(
 
 
 def open_for_edit(project: Project, written: str) -> tuple[Stored, OwnKind]:
-    agent, kind = _own_file(project, written, "edited")
+    agent, kind = own_file(project, written, "edited")
     assert agent.path is not None
     read_agent_text(agent.path)  # Raises if it is no text that an editor could be given.
     return agent, kind
@@ -111,6 +111,8 @@ def save_edit(project: Project, before: Stored, after: Stored, kind: OwnKind) ->
             shown = change.workspace.display(before.path)
             raise AgentctlError(f"{shown} changed while it was being edited, and was left so.")
         keep_file(change.journal, before, kind)
+        if not before.is_usable:
+            remove(change, replace(before, path=None), kind, "overwritten")
         change.write(before.path.resolve(), before.content, after.content)
         return _register(change, after, kind)
 
@@ -138,7 +140,11 @@ def rename(project: Project, written: str, new_name: str) -> tuple[AgentSpec, Ag
         else:
             change.set_entry(new_name, entry_for(change, new, change.entry(old.name)))
             change.set_entry(old.name, None)
-            count_calls(change, Selection(old.id, kind, change.journal.calls.last_number()), new)
+            last = change.journal.calls.last_number()
+            count_calls(change, Selection(old.id, kind, last), new)
+            if not change.catalog.named(old.name, "temp"):
+                # Its earlier versions from before the promotion are part of its record.
+                change.transfer(Transfer(Selection(old.id, "temp", last), new.id, "temp"))
         return old, new
 
 
@@ -147,7 +153,7 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
     if registered := remotes.registered_name(project, written):
         return registered, remotes.unregister(project, registered)
     try:
-        _own_file(project, written, "deleted")
+        own_file(project, written, "deleted")
     except (AgentNotFound, _NotOurs) as error:
         is_broken = isinstance(error, AgentNotFound) and error.broken_file
         if is_broken or error.name not in project.catalog().registry.entries:
@@ -156,7 +162,7 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
             change.set_entry(error.name, None)
         return error.name, None
     with project.changing() as change:
-        agent, kind = _own_file(project, written, "deleted")
+        agent, kind = own_file(project, written, "deleted")
         entry = change.entry(agent.name) if kind == "permanent" else None
         if entry is not None:
             change.set_entry(agent.name, None)
@@ -210,7 +216,7 @@ def _take_calls_along(change: Change, removal: Removal, agent: AgentSpec) -> Non
         count_calls(change, Selection(old_id, "permanent", last), agent)
 
 
-def _own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKind]:
+def own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKind]:
     """Also finds a file that is too broken to resolve, so that it can be mended or deleted."""
     try:
         agent = project.resolve(written).agent

@@ -49,15 +49,23 @@ class Record:
         wanted = self.current.version if self.current else None
         return next((each for each in self.versions if each.hash == wanted), None)
 
+    @property
+    def latest(self) -> Version:
+        """The file as it is or, for an agent that has none, what last ran."""
+        return self.present or self.last_other_than(None) or self.versions[-1]
+
+    def last_other_than(self, version: Version | None) -> Version | None:
+        """Of those that ran."""
+        ran = (each for each in self.versions if each.tally.last and each is not version)
+        return max(ran, key=lambda each: each.tally.last or 0, default=None)
+
     def pick(self, reference: str | None) -> Version:
         """By number (`2`, `v2`) or hash; by default the last that ran and differs from the file."""
         listed = f"`agentctl history {self.name}` lists its versions."
         if reference is None:
-            present = self.present
-            others = [each for each in self.versions if each is not present]
-            if ran := [each for each in others if each.tally.last]:
-                return max(ran, key=lambda each: each.tally.last or 0)
-            hint = f"Name one that never ran: {listed}" if others else "Edit it first."
+            if earlier := self.last_other_than(self.present):
+                return earlier
+            hint = f"Name one that never ran: {listed}" if self.versions[1:] else "Edit it first."
             raise InvalidInput(f"No other version of {self.name} has run.", hint)
         wanted = reference.strip().lower()
         found = [each for each in self.versions if wanted.removeprefix("v") == str(each.number)]

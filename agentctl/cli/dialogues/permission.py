@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from agentctl.cli import output
 from agentctl.cli.dialogues import terminal
+from agentctl.cli.views import diffs
 from agentctl.core.events import Reply
 from agentctl.runs.person import ALWAYS, ONCE, Permission
-
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def ask_permission(request: Permission, hide: Callable[[str], str]) -> Reply | None:
@@ -18,7 +17,7 @@ def ask_permission(request: Permission, hide: Callable[[str], str]) -> Reply | N
     output.say(f"\n{request.label} wants to use {leave.tool}: {shown(leave.subject)}", "bold")
     is_diff = leave.preview.startswith("--- ")
     for line in shown(leave.preview).splitlines():
-        output.say(f"  {line}", _DIFF_STYLES.get(line[:1], "") if is_diff else "")
+        output.say(f"  {line}", diffs.STYLES.get(line[:1], "") if is_diff else "")
     if leave.caution:
         output.warn(leave.caution)
     is_literal = leave.tool == "Bash" and not leave.rule.endswith(" *)")

@@ -1,6 +1,5 @@
 """The doctor's findings in groups, and its edits as diffs."""
 
-import difflib
 import textwrap
 from itertools import groupby
 from pathlib import Path
@@ -10,13 +9,13 @@ from rich.text import Text
 
 from agentctl.catalog.workspace import Workspace
 from agentctl.cli import output
+from agentctl.cli.views.diffs import diff_lines, show_diff
 from agentctl.core.text import counted
 from agentctl.runs.doctor.examination import Examination
 from agentctl.runs.doctor.findings import TITLES, Finding
 from agentctl.runs.doctor.undo import Edit
 
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _SHOWN_OF_A_KIND = {"error": 5, "warning": 3}
 
 
@@ -50,16 +49,13 @@ def show_edits(workspace: Workspace, edits: list[Edit], console: Console) -> Non
             lines = [f"Copy of the broken registry, {what}: {name}"]
         else:
             old, new = (
-                (content or b"").decode(errors="replace").splitlines()
-                for content in (edit.before, edit.after)
+                (each or b"").decode(errors="replace") for each in (edit.before, edit.after)
             )
             source, target = (
                 name if each is not None else "/dev/null" for each in (edit.before, edit.after)
             )
-            lines = list(difflib.unified_diff(old, new, source, target, n=1, lineterm=""))
-        for line in (*lines, ""):
-            style = _DIFF_STYLES.get(line[:1], "")
-            console.print(Text(output.visible(line), style), soft_wrap=True)
+            lines = diff_lines(old, new, source, target, context=1)
+        show_diff([*lines, ""], console)
 
 
 def say_fixed(files: int, dry_run: bool) -> None:

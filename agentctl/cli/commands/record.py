@@ -1,0 +1,138 @@
+"""`history`, `diff`, `rollback` and `rate`."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli import output
+from agentctl.cli.shared import AgentName, Json, complete_run, open_project
+from agentctl.core.errors import InvalidInput
+
+_RATINGS = {"good": True, "bad": False, "none": None}
+
+VersionName = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[VERSION]",
+        help="A number or hash from `history`. Default: the last that ran and differs.",
+    ),
+]
+
+
+def history(name: AgentName, as_json: Json = False) -> None:
+    """List an agent's versions, each with its calls, pass rate, cost and time."""
+    from agentctl.cli.views.versions import show_history, version_json
+    from agentctl.runs.versions import record_of
+
+    record = record_of(open_project(), name)
+    if as_json:
+        output.as_json([version_json(record, version) for version in record.versions])
+    else:
+        show_history(record)
+
+
+def diff(
+    name: AgentName,
+    version: VersionName = None,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="Default: the file as it is.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show how an agent differs from an earlier version."""
+    from agentctl.cli.views.diffs import diff_lines, show_diff
+    from agentctl.runs.rollback import text_of
+    from agentctl.runs.versions import record_of
+
+    record = record_of(open_project(), name)
+    new = record.pick(other) if other else record.latest
+    old = record.pick(version) if version else record.last_other_than(new) or new
+    labels = f"{record.name} {old.label}", f"{record.name} {new.label}"
+    lines = diff_lines(text_of(record, old), text_of(record, new), *labels)
+    if as_json:
+        output.as_json({"from": old.hash, "to": new.hash, "diff": "\n".join(lines)})
+    elif lines:
+        show_diff(lines, output.console())
+    else:
+        output.say("They are the same." if version else f"No other version of {name} has run.")
+
+
+def rollback(
+    name: AgentName,
+    version: VersionName = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Put an earlier version back in an agent's file. The present one stays in its history."""
+    from agentctl.cli.dialogues.terminal import abandonable, confirm
+    from agentctl.cli.views.diffs import diff_lines, show_diff
+    from agentctl.runs.rollback import plan_rollback, roll_back
+    from agentctl.runs.versions import record_of
+
+    project = open_project()
+    record = record_of(project, name)
+    plan = plan_rollback(project, record, name, version)
+    changed = plan.version is not record.present
+    if changed and not yes:
+        before = plan.before.content.decode(errors="replace")
+        lines = diff_lines(before, plan.after.text, "the file", plan.version.label)
+        show_diff(lines, output.console(stderr=True))
+        if not output.has_terminal():
+            raise InvalidInput("There is no terminal to ask on.", "Add --yes to make this change.")
+        with abandonable("Nothing was changed."):
+            changed = confirm(f"Roll {record.name} back to {plan.version.label}?", default=True)
+    if changed:
+        roll_back(project, plan)
+    present = record.present
+    if as_json:
+        was = present.hash if present else None
+        output.as_json({"id": record.id, "from": was, "to": plan.version.hash, "changed": changed})
+    elif changed:
+        output.result(f"Rolled {record.name} back to {plan.version.label}")
+        if present:
+            output.explain(f"Undo: agentctl rollback {record.name} v{present.number}")
+    else:
+        same = plan.version is present
+        output.say(f"The file is {plan.version.label} already." if same else "Nothing was changed.")
+
+
+def rate(
+    run_id: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="An id, its start, or last.", autocompletion=complete_run
+        ),
+    ],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[STEP] good|bad",
+            help="A step's number, variable or agent (default: all). none takes a rating back.",
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Say whether the answers of a run, or of one step, were good.
+
+    Example: agentctl rate last review bad
+    """
+    from agentctl.core.agent import NAMESPACE
+    from agentctl.core.text import counted
+    from agentctl.runs import rating
+    from agentctl.runs.history import find_run
+
+    *steps, word = words
+    if len(steps) > 1 or (word := word.lower()) not in _RATINGS:
+        raise InvalidInput(
+            f"{' '.join(words)!r} is no rating.", "Write `agentctl rate RUN [STEP] good|bad`."
+        )
+    project = open_project()
+    run = find_run(project, run_id)
+    rated = rating.rate(project, run, steps[0] if steps else None, _RATINGS[word])
+    if as_json:
+        listed = [{"key": key, "agent": agent} for key, agent in rated.items()]
+        output.as_json({"run": run.id, "rating": word, "steps": listed})
+    else:
+        names = ", ".join(dict.fromkeys(agent.removeprefix(NAMESPACE) for agent in rated.values()))
+        verb = "Unrated" if word == "none" else f"Rated {word}"
+        output.result(f"{verb}: {counted(len(rated), 'answer')} of {names} in run {run.id}")

@@ -1,0 +1,21 @@
+"""The difference between two texts, with nothing in it hidden."""
+
+import difflib
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from agentctl.cli import output
+
+STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def diff_lines(old: str, new: str, source: str, target: str, context: int = 3) -> list[str]:
+    texts = old.splitlines(), new.splitlines()
+    return list(difflib.unified_diff(*texts, source, target, n=context, lineterm=""))
+
+
+def show_diff(lines: Iterable[str], console: Console) -> None:
+    for line in lines:
+        console.print(Text(output.visible(line), STYLES.get(line[:1], "")), soft_wrap=True)

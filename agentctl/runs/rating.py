@@ -1,0 +1,52 @@
+"""A person's word on the answers of a run."""
+
+from contextlib import suppress
+
+import msgspec
+
+from agentctl.core.agent import NAMESPACE
+from agentctl.core.errors import InvalidInput
+from agentctl.flow import plan
+from agentctl.flow.outline import outline, place_of
+from agentctl.journal.runs import RunRecord
+from agentctl.runs.agent_files import bare_name
+from agentctl.runs.project import Project
+
+_LISTED = 8
+
+
+def rate(project: Project, run: RunRecord, step: str | None, good: bool | None) -> dict[str, str]:
+    """Rates one step's answers, or all. None takes a rating back. Gives the agents' ids by key."""
+    answered = project.journal.signals.answered_steps(run.number)
+    if not answered:
+        raise InvalidInput(
+            f"No agent gave an answer in run {run.id}, so there is nothing to rate.",
+            "Errors are counted by themselves.",
+        )
+    chosen = answered if step is None else _named(project, run, answered, step)
+    project.journal.signals.rate(run.number, chosen, good)
+    return chosen
+
+
+def _named(project: Project, run: RunRecord, answered: dict[str, str], step: str) -> dict[str, str]:
+    """By its key, or else with all its passes and elements: by number, variable or agent."""
+    binding = _places_binding(project, run, step)
+    for names_it in (
+        lambda key: step in (key, place_of(key)),
+        lambda key: place_of(key) in binding,
+        lambda key: answered[key].removeprefix(NAMESPACE).casefold() == bare_name(step).casefold(),
+    ):
+        if found := {key: answered[key] for key in filter(names_it, answered)}:
+            return found
+    steps = [f"{key} ({agent.removeprefix(NAMESPACE)})" for key, agent in answered.items()]
+    raise InvalidInput(
+        f"No agent's answer in run {run.id} is called {step!r}.",
+        f"Give a step's number, variable or agent: {', '.join(steps[:_LISTED])}.",
+    )
+
+
+def _places_binding(project: Project, run: RunRecord, variable: str) -> set[str]:
+    with suppress(IndexError):  # A lone call has no Plan, nor has a trimmed run.
+        flow = msgspec.json.decode(project.journal.runs.stored(run)[0], type=plan.Plan)
+        return {row.place for row in outline(flow) if row.node.var == variable}
+    return set()

@@ -1,0 +1,63 @@
+"""Measures commands over a short journal and a long one.
+
+Run it as `python benchmarks/history.py`. It works in a scratch HOME.
+"""
+
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from catalog import AGENTCTL, ROUNDS, make_workspace, measure
+
+from agentctl.core.events import Callee, Outcome, StepFinished
+from agentctl.core.model import Usage
+from agentctl.journal.journal import Journal
+
+AGENTS, VERSIONS, DAYS = 50, 5, 365
+SIZES = (1_000, 1_000_000)
+COMMANDS = (("stats", "--json"), ("stats",), ("stats", "--since", "30d"), ("history", "agent-1"))
+
+
+def fill(folder, count):
+    """Calls spread over a year, through the journal's own recording."""
+    make_workspace(folder, AGENTS)
+    (folder / ".agentctl").mkdir()
+    journal, chance, now = Journal(folder / ".agentctl/journal.db"), random.Random(1), time.time()
+    with journal.transaction():
+        for number in range(count):
+            share = number / count
+            agent = f"orchestration:agent-{chance.randrange(AGENTS)}"
+            call = StepFinished(
+                str(number % 10),
+                "agent",
+                agent,
+                "",
+                Outcome("passed" if chance.random() < 0.9 else "failed"),
+                chance.expovariate(0.1),
+                Usage(900, 300, 0.007),
+                Callee(agent, "permanent", f"{int(share * VERSIONS):012}"),
+                time=now - (1 - share) * DAYS * 86400,
+            )
+            journal.calls.record(number // 10, call)
+    journal.close()
+    return folder
+
+
+def main(home):
+    folders = [fill(home / str(count), count) for count in SIZES]
+    print(f"{'CPU seconds':20}", *(f"{count:>10,}" for count in SIZES), f"{'ratio':>7}")
+    for command in COMMANDS:
+        # Taking turns spreads a busy machine's noise over both.
+        rounds = [
+            [measure((*AGENTCTL, *command), home, folder)[0] for folder in folders]
+            for _ in range(ROUNDS)
+        ]
+        few, many = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{' '.join(command):20} {few:10.3f} {many:10.3f} {many / few:7.2f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
