@@ -11,6 +11,7 @@ from agentctl import __version__
 from agentctl.cli import output
 from agentctl.cli.commands import (
     catalog,
+    compare,
     control,
     doctor,
     exchange,
@@ -20,6 +21,7 @@ from agentctl.cli.commands import (
     matching,
     mcp,
     models,
+    prune,
     record,
     remote,
     running,
@@ -47,8 +49,10 @@ _GROUPS = {
     "Evidence": (
         record.history,
         record.diff,
+        compare.compare,
         record.rollback,
         record.rate,
+        prune.prune,
     ),
     "Search": (find.find, matching.recommend, matching.can),
     "Other tools": (exchange.import_, exchange.export, mcp.mcp),

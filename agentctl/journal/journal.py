@@ -5,11 +5,13 @@ from pathlib import Path
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
 from agentctl.journal.orders import Orders
+from agentctl.journal.outages import Outages
 from agentctl.journal.recorded import Recorded
 from agentctl.journal.removals import Removals
 from agentctl.journal.runs import Runs
 from agentctl.journal.signals import Signals
 from agentctl.journal.tallies import Tallies
+from agentctl.journal.trimming import Trimming
 from agentctl.journal.versions import Versions
 
 
@@ -24,6 +26,8 @@ class Journal:
         self.versions = Versions(self._db)
         self.orders = Orders(self._db)
         self.removals = Removals(self._db)
+        self.outages = Outages(self._db)
+        self.trimming = Trimming(self._db)
         self.transaction = self._db.transaction
         self.close = self._db.close
 

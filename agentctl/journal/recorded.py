@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from agentctl.core.agent import Kind
 from agentctl.core.events import StepFinished, StepStarted, StepStatus
 from agentctl.core.model import Usage
 from agentctl.journal.database import Database
@@ -55,12 +56,12 @@ class Recorded:
         )
         return msgspec.json.decode(event, type=StepFinished)
 
-    def spread(self, agent: str) -> tuple[int, int]:
+    def spread(self, agent: str, kind: Kind | None = None) -> tuple[int, int]:
         """In how many runs it was called, and in how many different flows."""
         [(runs, flows)] = self._db.rows(
             "SELECT count(*), count(DISTINCT flow) FROM runs "
-            "WHERE number IN (SELECT run FROM calls WHERE agent = ?)",
-            agent,
+            "WHERE number IN (SELECT run FROM calls WHERE agent = ? AND kind = coalesce(?, kind))",
+            *(agent, kind),
         )
         return runs, flows
 

@@ -61,6 +61,16 @@ class Removals:
         query = "SELECT DISTINCT name FROM removed WHERE kind != 'scratch' AND NOT restored"
         return [name for (name,) in self._db.rows(query)]
 
+    def last_cleaned_up(self) -> list[Removal]:
+        """Each temp agent whose last removal is a cleanup that stands, the latest first."""
+        query = (
+            f"SELECT {_COLUMNS} FROM removed WHERE number IN "
+            "(SELECT max(number) FROM removed WHERE kind = 'temp' GROUP BY name) "
+            "AND reason = 'cleaned up' AND version IS NOT NULL AND NOT restored "
+            "ORDER BY number DESC"
+        )
+        return [_removal(row) for row in self._db.rows(query)]
+
     def log(self) -> list[Removal]:
         """Without the files' contents."""
         columns = _COLUMNS.replace("content", "NULL")

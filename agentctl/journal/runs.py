@@ -1,18 +1,19 @@
 """Runs and their events."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import msgspec
 
+from agentctl.core.errors import InvalidInput
 from agentctl.core.events import AgentChosen, Event, RunEnded, RunStarted, RunStatus
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
 from agentctl.journal.signals import Signals
 from agentctl.journal.versions import Versions
 
-_COLUMNS = "number, id, flow, status, started, ended, error"
+_COLUMNS = "number, id, flow, status, started, ended, error, trimmed"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class RunRecord:
     started: float
     ended: float | None
     error: str | None
+    trimmed: bool = False
+    """`prune` has deleted its events and its Plan."""
 
 
 class Runs:
@@ -92,22 +95,39 @@ class Runs:
 
     def stored(self, run: RunRecord) -> tuple[str, str]:
         """The run's Plan and options, as JSON."""
-        plan, options = self._db.rows("SELECT plan, options FROM plans WHERE run = ?", run.number)[
-            0
-        ]
-        return plan, options
+        for plan, options in self._db.rows(
+            "SELECT plan, options FROM plans WHERE run = ?", run.number
+        ):
+            return plan, options
+        raise InvalidInput(f"Run {run.id} has no stored flow.", "Start a new run.")
+
+    def permanent_agents(self, run: RunRecord) -> list[str]:
+        """The names of those in its Plan."""
+        query = (
+            "SELECT json_extract(value, '$.name') FROM plans, json_each(plan, '$.agents') "
+            "WHERE run = ? AND json_extract(value, '$.kind') = 'permanent'"
+        )
+        return [name for (name,) in self._db.rows(query, run.number)]
 
     def store_options(self, run: RunRecord, options: bytes) -> None:
         self._db.run("UPDATE plans SET options = ? WHERE run = ?", options.decode(), run.number)
 
     def latest(self, limit: int = -1) -> list[RunRecord]:
-        return self._select("ORDER BY number DESC LIMIT ?", limit)
+        return self._select("WHERE NOT trimmed ORDER BY number DESC LIMIT ?", limit)
+
+    def last_trimmed(self, flow: str | None = None, *, unfinished: bool = False) -> list[RunRecord]:
+        """One run, or none."""
+        return self._select(
+            "WHERE trimmed AND flow = coalesce(?, flow) AND NOT (? AND status = 'completed') "
+            "ORDER BY number DESC LIMIT 1",
+            *(flow, unfinished),
+        )
 
     def starting_with(self, prefix: str) -> list[RunRecord]:
         return self._select("WHERE substr(id, 1, ?) = ? ORDER BY number DESC", len(prefix), prefix)
 
     def unfinished(self) -> list[RunRecord]:
-        return self._select("WHERE status != 'completed' ORDER BY number DESC")
+        return self._select("WHERE status != 'completed' AND NOT trimmed ORDER BY number DESC")
 
     def needs(self, run: RunRecord) -> list[str]:
         return [
@@ -119,7 +139,7 @@ class Runs:
 
     def _select(self, clause: str, *values: object) -> list[RunRecord]:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM runs {clause}", *values)
-        return [RunRecord(*row) for row in rows]
+        return [replace(RunRecord(*row), trimmed=bool(row[-1])) for row in rows]
 
 
 @cache

@@ -64,17 +64,20 @@ class Tallies:
         )"""
         return self._by_agent(parts, day, day, time, (day + 1) * DAY)
 
-    def of_agent(self, agent: str) -> Tally:
-        """As a temp agent and as a permanent one."""
-        query = f"SELECT {_SUMS} FROM tallies WHERE day = ? AND agent = ? AND n > 0"
-        return Tally.of_sums(self._db.rows(query, ALL_TIME, agent)[0])
+    def of_agent(self, agent: str, kind: Kind | None = None) -> Tally:
+        """As a temp agent and as a permanent one, unless `kind` says which."""
+        query = (
+            f"SELECT {_SUMS} FROM tallies WHERE day = ? AND agent = ? AND n > 0 "
+            "AND kind = coalesce(?, kind)"
+        )
+        return Tally.of_sums(self._db.rows(query, ALL_TIME, agent, kind)[0])
 
-    def by_version(self, agent: str) -> dict[str, Tally]:
+    def by_version(self, agent: str, kind: Kind | None = None) -> dict[str, Tally]:
         query = (
             f"SELECT version, {_SUMS} FROM tallies WHERE day = ? AND agent = ? AND n > 0 "
-            "GROUP BY version"
+            "AND kind = coalesce(?, kind) GROUP BY version"
         )
-        rows = self._db.rows(query, ALL_TIME, agent)
+        rows = self._db.rows(query, ALL_TIME, agent, kind)
         return {version: Tally.of_sums(sums) for version, *sums in rows}
 
     def first_day(self) -> int | None:

@@ -48,7 +48,7 @@ def clean_after_run(project: Project, run: str, agents: list[Stored]) -> Cleaned
                 # Another file had its name, so it never got one. It can be restored all the same.
                 remove(change, agent, "temp", "cleaned up", run=run)
         _log_scratch(project, change, [run], cleaned)
-    _remove_scratch(project, [run])
+    remove_scratch(project, [run])
     return cleaned
 
 
@@ -70,7 +70,7 @@ def clean_all(project: Project, *, dry_run: bool) -> Cleaned:
         return cleaned
     with project.changing() as change:
         cleaned = _plan_all(project, change, runs)
-    _remove_scratch(project, runs)
+    remove_scratch(project, runs)
     return cleaned
 
 
@@ -111,7 +111,7 @@ def _log_scratch(project: Project, change: Change, runs: list[str], cleaned: Cle
                 change.log_removal(Removal("", "scratch", shown, "cleaned up", time.time(), run))
 
 
-def _remove_scratch(project: Project, runs: list[str]) -> None:
+def remove_scratch(project: Project, runs: list[str]) -> None:
     for folder in (scratch_dir(project, run) for run in runs):
         if folder.is_dir():
             _make_writable(folder)

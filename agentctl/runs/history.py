@@ -7,6 +7,7 @@ from agentctl.core.errors import InvalidInput
 from agentctl.core.events import Event
 from agentctl.core.text import did_you_mean
 from agentctl.journal.runs import RunRecord
+from agentctl.runs.clock import local_time
 from agentctl.runs.locks import with_true_status
 from agentctl.runs.project import Project
 
@@ -26,25 +27,39 @@ def live_runs(project: Project) -> list[RunRecord]:
 
 
 def find_run(project: Project, reference: str) -> RunRecord:
-    """By its id, the start of its id, or `last`."""
+    """By its id, the start of its id, or `last`. A trimmed run is an error that says so."""
     runs = project.journal.runs
-    found = runs.latest(1) if reference == LATEST else runs.starting_with(reference)
+    is_last = reference == LATEST
+    found = (runs.latest(1) or runs.last_trimmed()) if is_last else runs.starting_with(reference)
+    found = [run for run in found if not run.trimmed] or found
     if len(found) > 1:
         ids = ", ".join(run.id for run in found[:5])
         raise InvalidInput(f"Several runs start with {reference!r}: {ids}.", "Give more of the id.")
     if not found:
         known = [run.id for run in runs.latest(1000)]
-        if not known:
+        if not (known or runs.last_trimmed()):
             raise InvalidInput("Nothing has run in this workspace yet.", "Try `agentctl run FLOW`.")
         raise InvalidInput(
             f"There is no run {reference!r}.", did_you_mean(reference, known) or _LISTED
         )
+    if found[0].trimmed:
+        raise _trimmed(found[0])
     return with_true_status(project, found[0])
+
+
+def _trimmed(run: RunRecord) -> InvalidInput:
+    return InvalidInput(
+        f"Run {run.id} ({run.flow}, {run.status}, {local_time(run.started)[:10]}) was trimmed by "
+        "`agentctl prune`: its log is gone, so it cannot be shown, resumed or reused.",
+        "Its calls still count in `agentctl stats`. For new answers, run the flow afresh.",
+    )
 
 
 def latest_unfinished(project: Project) -> RunRecord:
     for run in project.journal.runs.unfinished():
         return run
+    for run in project.journal.runs.last_trimmed(unfinished=True):
+        raise _trimmed(run)
     raise InvalidInput("There is no unfinished run to resume.", _LISTED)
 
 
@@ -55,6 +70,8 @@ def run_to_reuse(project: Project, reference: str, flow: str) -> str:
     for run in project.journal.runs.latest():
         if run.flow == flow:
             return run.id
+    for run in project.journal.runs.last_trimmed(flow):
+        raise _trimmed(run)
     raise InvalidInput(f"{flow} has not run here before.", "Leave --reuse out, or name a run.")
 
 

@@ -1,6 +1,7 @@
 """Makes a temp agent permanent, with the uses that it had so far."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,24 @@ def is_promoted(catalog: Catalog, agent: Stored) -> bool:
 def temp_agents(project: Project) -> list[Stored]:
     found = (agent for agent in project.catalog().agents() if agent.kind == "temp")
     return sorted(map(Stored.read, found), key=lambda agent: agent.name)
+
+
+def promotable(project: Project) -> list[Stored]:
+    """One for each name: those that have files, then cleaned-up ones, the latest first."""
+    files = {agent.name: agent for agent in temp_agents(project)}
+    return [*files.values(), *(agent for agent in cleaned_up(project) if agent.name not in files)]
+
+
+def cleaned_up(project: Project) -> Iterator[Stored]:
+    """The last definition of each name, unless it has been restored or promoted since."""
+    catalog = project.catalog()
+    permanent = {agent.name: agent for agent in catalog.agents() if agent.kind == "permanent"}
+    for removal in project.journal.removals.last_cleaned_up():
+        if (heir := permanent.get(removal.name)) and (
+            heir.version == removal.version or Path(heir.path or "").stat().st_mtime > removal.time
+        ):
+            continue
+        yield Stored(removal.name, removal.content or b"")
 
 
 def find_temp(project: Project, written: str) -> Stored:

@@ -9,6 +9,7 @@ from agentctl.cli.shared import DryRun, Json, NewName, complete_temp, open_proje
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _HEADING = "Temp agents in this workspace:"
+_NONE = "There are no temp agents, and none that was cleaned up."
 
 
 def promote(
@@ -25,15 +26,24 @@ def promote(
         bool, typer.Option("--force", help="Overwrite an agent of that name.")
     ] = False,
     as_json: Json = False,
+    suggest: Annotated[
+        bool, typer.Option("--suggest", help="Only advise which to promote, and why.")
+    ] = False,
 ) -> None:
     """Make temp agents permanent, with the uses that they have had.
 
     Example: agentctl promote scanner --as security-scanner
     """
+    if suggest:
+        if new_name is not None or force:
+            raise InvalidInput("--suggest changes nothing.", "Leave out --as and --force.")
+        _suggest(names or [], as_json)
+        return
+    from agentctl.cli.advising import full_advice
     from agentctl.cli.dialogues.promotion import offer, promote_each
     from agentctl.cli.dialogues.terminal import abandonable
     from agentctl.core.agent import AgentSpec
-    from agentctl.runs.promotion import find_temp, temp_agents
+    from agentctl.runs.promotion import find_temp, promotable
 
     if new_name is not None and len(names or ()) != 1:
         raise InvalidInput("--as renames one agent.", "Write `agentctl promote NAME --as NEW`.")
@@ -47,10 +57,15 @@ def promote(
             outcomes += promote_each(
                 project, agents, report, asks=asks, new_name=new_name, force=force
             )
-        elif not (agents := temp_agents(project)):
-            output.say("There are no temp agents. `agentctl cleanup --log` lists cleaned-up ones.")
+        elif not (agents := promotable(project)):
+            output.say(_NONE)
         elif asks:
-            outcomes += (made for _, made in offer(project, agents, _HEADING, force=force))
+            is_mixed = not all(agent.path for agent in agents)
+            heading = f"{_HEADING[:-1]}, cleaned-up ones too:" if is_mixed else _HEADING
+            offers = offer(
+                project, agents, heading, force=force, advice=full_advice(project, agents)
+            )
+            outcomes += (spec for _, spec in offers)
         else:
             hint = f"Name them: agentctl promote {' '.join(agent.name for agent in agents)}"
             raise InvalidInput("There is no terminal to ask on.", hint)
@@ -62,6 +77,24 @@ def promote(
             raise typer.Exit(failure.exit_code)
 
 
+def _suggest(names: list[str], as_json: bool) -> None:
+    from agentctl.cli.advising import full_advice
+    from agentctl.cli.views.advice import advice_json, show_advice
+    from agentctl.runs.advice import PROMOTE, SKIP
+    from agentctl.runs.promotion import find_temp, promotable
+
+    project = open_project()
+    agents = list(dict.fromkeys(find_temp(project, name) for name in names)) or promotable(project)
+    advice = full_advice(project, agents) if agents else []
+    advice.sort(key=lambda a: (a.recommendation != PROMOTE, a.recommendation == SKIP, -a.calls))
+    if as_json:
+        output.as_json([advice_json(each) for each in advice])
+    elif advice:
+        show_advice(advice)
+    else:
+        output.say(_NONE)
+
+
 def cleanup(
     dry_run: DryRun = False,
     log: Annotated[bool, typer.Option("--log", help="List what was removed before.")] = False,
@@ -69,6 +102,7 @@ def cleanup(
     as_json: Json = False,
 ) -> None:
     """Remove temp agents that no live or paused run needs. `restore` brings one back."""
+    from agentctl.cli.advising import full_advice
     from agentctl.cli.dialogues.promotion import offer
     from agentctl.cli.dialogues.terminal import abandonable
     from agentctl.cli.views import cleanup as view
@@ -87,7 +121,8 @@ def cleanup(
     promoted = []
     if output.has_terminal() and not (yes or dry_run) and (agents := removable(project)):
         with abandonable("Nothing was cleaned up."):
-            promoted = [made.name for _, made in offer(project, agents, _HEADING)]
+            offers = offer(project, agents, _HEADING, advice=full_advice(project, agents))
+            promoted = [made.name for _, made in offers]
     cleaned = clean_all(project, dry_run=dry_run)
     if as_json:
         output.as_json({"promoted": promoted, **view.cleaned_json(cleaned)})

@@ -9,11 +9,13 @@ from agentctl.catalog.agent_file import powers
 from agentctl.catalog.names import check_new_name
 from agentctl.cli import output
 from agentctl.cli.dialogues import terminal
+from agentctl.cli.views.advice import say_advice
 from agentctl.cli.views.figures import money
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.core.text import counted
 from agentctl.runs import upkeep
+from agentctl.runs.advice import PROMOTE, Advice
 from agentctl.runs.agent_files import NameTaken, Stored
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import Candidate, candidates, promote
@@ -22,13 +24,25 @@ _NARROWEST_DESCRIPTION = 8
 
 
 def offer(
-    project: Project, agents: list[Stored], heading: str, *, force: bool = False
+    project: Project,
+    agents: list[Stored],
+    heading: str,
+    *,
+    force: bool = False,
+    advice: Sequence[Advice] = (),
 ) -> Iterator[tuple[Stored, AgentSpec]]:
-    """The dialogue. Yields each promotion as it is made, since Ctrl-C may come before the next."""
-    _show_candidates(candidates(project, agents), heading)
+    """The dialogue. Yields each promotion as it is made, since Ctrl-C may come before the next.
+
+    `advice` is for `agents`, in their order. Any beyond those is for agents that are not on offer.
+    """
+    _show_candidates(candidates(project, agents), heading, advice)
+    for other in advice[len(agents) :]:
+        if other.recommendation == PROMOTE:
+            output.explain(f"Cleaned up earlier, but worth keeping: agentctl promote {other.name}")
     if not terminal.confirm("\nSave as permanent agents?", default=True):
         return
-    for agent in _select(agents):
+    question = "Select agents to save (space-separated numbers, or 'none'):"
+    for agent in (agents[n] for n in terminal.select(question, [each.name for each in agents])):
         if promoted := _decide(project, agent, force):
             output.say(promoted_text(project, promoted), "green")
             yield agent, promoted
@@ -87,7 +101,7 @@ def promoted_text(project: Project, agent: AgentSpec) -> str:
     return f"Promoted {agent.id} to {project.workspace.display(agent.path or '')}"
 
 
-def _show_candidates(offered: Sequence[Candidate], heading: str) -> None:
+def _show_candidates(offered: Sequence[Candidate], heading: str, advice: Sequence[Advice]) -> None:
     records = [_record(candidate) for candidate in offered]
     descriptions = [output.one_line(candidate.agent.parsed.description) for candidate in offered]
     names = max(len(candidate.name) for candidate in offered)
@@ -99,6 +113,8 @@ def _show_candidates(offered: Sequence[Candidate], heading: str) -> None:
     ):
         text = text if len(text) <= width else text[: width - 1] + "…"
         output.say(f"{number:>3}. {candidate.name:<{names}}   {text:<{width}}   {record}")
+        if advice:
+            say_advice(advice[number - 1])
 
 
 def _record(candidate: Candidate) -> str:
@@ -107,19 +123,6 @@ def _record(candidate: Candidate) -> str:
         return "not used"
     cost = "" if tally.cost is None else f", {money(tally.cost)}"
     return f"used {counted(tally.calls, 'time')}, {tally.passed} passed{cost}"
-
-
-def _select(agents: list[Stored]) -> list[Stored]:
-    known = {str(number): agent for number, agent in enumerate(agents, 1)}
-    known = {agent.name.lower(): agent for agent in agents} | known
-    while True:
-        answer = terminal.ask("Select agents to save (space-separated numbers, or 'none'):")
-        words = answer.lower().replace(",", " ").split()
-        if words in (["none"], ["all"]):
-            return agents if words == ["all"] else []
-        if words and all(word in known for word in words):
-            return list(dict.fromkeys(known[word] for word in words))
-        output.say(f"Type numbers from 1 to {len(agents)}, 'all' or 'none'.")
 
 
 def _decide(project: Project, agent: Stored, force: bool) -> AgentSpec | None:

@@ -63,6 +63,19 @@ def confirm(question: str, *, default: bool) -> bool:
     return choose(f"{question} {keys}", ("yes", "no"), "yes" if default else "no") == "yes"
 
 
+def select(question: str, names: Sequence[str]) -> list[int]:
+    """Takes numbers from 1, names, `all` or `none`, and gives positions."""
+    known = {name.lower(): n for n, name in enumerate(names)}
+    known |= {str(n + 1): n for n in range(len(names))}
+    while True:
+        words = ask(question).lower().replace(",", " ").split()
+        if words in (["none"], ["all"]):
+            return list(range(len(names))) if words == ["all"] else []
+        if words and all(word in known for word in words):
+            return list(dict.fromkeys(known[word] for word in words))
+        output.say(f"Type numbers from 1 to {len(names)}, 'all' or 'none'.")
+
+
 def edit(text: str, file_name: str, accept: Callable[[str], T]) -> T:
     """Edit until `accept` takes the result. One that it refuses, or gives None for, is kept."""
     draft = Path(tempfile.mkdtemp(prefix="agentctl-")) / file_name

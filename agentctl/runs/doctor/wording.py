@@ -20,9 +20,13 @@ _EMPTY_WORDS = frozenset(
 _THIN_BYTES = 80
 
 
+def is_vague(name: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return _EMPTY_WORDS.issuperset(re.findall(r"[^\W\d_]+", spaced))
+
+
 def check_wording(file: Patient, agent: AgentFile) -> Iterator[Finding]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", agent.name).casefold()
-    if _EMPTY_WORDS.issuperset(re.findall(r"[^\W\d_]+", spaced)):
+    if is_vague(agent.name):
         how = "`agentctl rename OLD NEW`" if file.kind == "permanent" else "its `name` key"
         hint = f"Name it for its subject and job, like sql-reviewer, with {how}."
         yield file.finding("vague-name", f"{agent.name!r} could be any agent.", hint, key="name")

@@ -1,0 +1,75 @@
+"""Advice on temp agents."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from agentctl.cli import output
+from agentctl.cli.views.tables import table_lines
+from agentctl.runs.advice import PROMOTE, SKIP, Advice
+
+_INDENT = " " * 5
+_NARROWEST = 30
+
+
+def advice_json(advice: Advice) -> dict[str, Any]:
+    return {
+        "name": advice.name,
+        "calls": advice.calls,
+        "recommendation": advice.recommendation,
+        "reasons": advice.reasons,
+        "cleanedUp": advice.cleaned_up,
+    }
+
+
+def show_advice(advice: Sequence[Advice]) -> None:
+    rows = [
+        (
+            each.name,
+            f"{each.calls:,}",
+            "cleaned up" if each.cleaned_up else "present",
+            each.recommendation,
+        )
+        for each in advice
+    ]
+    heading, *lines = table_lines(("NAME", "CALLS", "FILE", "ADVICE"), rows, right=("CALLS",))
+    out = output.console()
+    out.print(heading, style="bold", soft_wrap=True)
+    for line, each in zip(lines, advice, strict=True):
+        out.print(line, style=_style(each), soft_wrap=True)
+        output.result(
+            "\n".join(reason_lines(each.reasons, "  ", out.width if out.is_terminal else None))
+        )
+
+
+def reason_lines(reasons: Sequence[str], indent: str, columns: int | None) -> list[str]:
+    """`columns` is None for a pipe, which gets one reason to a line."""
+    items = [f"- {output.one_line(reason, 2000)}" for reason in reasons]
+    if columns is None:
+        return [indent + item for item in items]
+    return [line for item in items for line in _wrapped(item, columns, indent, f"{indent}  ")]
+
+
+def say_advice(advice: Advice) -> None:
+    """Under the agent's line in the dialogue."""
+    label = f"Advice: {advice.recommendation}."
+    text = output.one_line(" ".join([label, *advice.reasons]), 2000)
+    first, *rest = _wrapped(text, output.console(stderr=True).width, _INDENT, _INDENT)
+    cut = len(_INDENT + label)
+    output.say(first[cut:], "dim", label=first[:cut], label_style=_style(advice))
+    for line in rest:
+        output.say(line, "dim")
+
+
+def _wrapped(text: str, columns: int, first: str, later: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        max(columns - 1, _NARROWEST),
+        initial_indent=first,
+        subsequent_indent=later,
+        break_on_hyphens=False,
+    )
+
+
+def _style(advice: Advice) -> str:
+    return {PROMOTE: "green", SKIP: ""}.get(advice.recommendation, "yellow")

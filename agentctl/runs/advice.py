@@ -1,0 +1,109 @@
+"""Whether a temp agent has earned a permanent place. docs/advice.md states these rules."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentctl.catalog.catalog import Catalog
+from agentctl.core.agent import AgentSpec
+from agentctl.core.text import counted
+from agentctl.runs.agent_files import Stored
+from agentctl.runs.doctor.wording import is_vague
+from agentctl.runs.finder import Finder
+from agentctl.runs.likeness import Twin, twins_among
+from agentctl.runs.project import Project
+from agentctl.runs.reliability import Reliability
+
+PROMOTE, SKIP = "promote", "skip"
+_RELIABLE = 0.75
+_PLACES_SHOWN = 3
+
+_RUN_FOLDER = re.compile(r"\{\{\s*RUN_DIR\s*\}\}|\.agentctl/runs/")
+_PLACE = re.compile(
+    r"""(?<![\w./\\~<:@}*-])(?:
+        https?://[^\s<>"'`)\]]+
+        | \{\{\s*RUN_DIR\s*\}\}[\w./-]*
+        | (?:~|\.\.?)/[\w.-]+[\w./-]*              # ./out, ~/notes
+        | /(?!dev/)[\w.-]+/[\w./-]+                # /srv/data, but not /review
+        | [A-Za-z]:\\[\w.\\-]+
+        | (?:[\w.-]+/)+[\w-]+\.[a-z][a-z0-9]{0,4}\b   # src/app.py
+        | (?:[\w.-]+/)+(?![\w.*{<-])               # src/billing/, but not and/or
+    )""",
+    re.VERBOSE,
+)
+_PRODUCTS = re.compile(r"[A-Z][\w.]*(?:/[\w.]+)*/[A-Z]\w*\.js")  # React/Next.js
+
+
+@dataclass(frozen=True)
+class Advice:
+    name: str
+    calls: int
+    recommendation: str
+    """`promote`, `skip` or `use X instead`."""
+    reasons: list[str]
+    """Those that decided come first."""
+    cleaned_up: bool
+
+
+def rivals(catalog: Catalog) -> list[AgentSpec]:
+    """The agents that a flow could call in a temp agent's place."""
+    shadowed = catalog.shadowed()
+    return [a for a in catalog.agents() if a.kind != "temp" and a.path not in shadowed]
+
+
+def advise(
+    project: Project, agents: Sequence[Stored], others: Sequence[AgentSpec], finder: Finder | None
+) -> list[Advice]:
+    """`finder` is one over `others`. Without it only copies and near copies are noticed."""
+    specs = [agent.parsed.spec("temp", path=agent.path) for agent in agents]
+    twins = twins_among(specs, others, finder)
+    return [_advise(project, *each) for each in zip(specs, twins, strict=True)]
+
+
+def places_in(prompt: str) -> list[str]:
+    found = (place.rstrip(".,;:!?") for place in _PLACE.findall(prompt))
+    return [place for place in dict.fromkeys(found) if not _PRODUCTS.fullmatch(place)]
+
+
+def _advise(project: Project, agent: AgentSpec, twins: list[Twin]) -> Advice:
+    journal = project.journal
+    tally = journal.tallies.of_agent(agent.id, "temp")
+    runs, flows = journal.recorded.spread(agent.id, "temp")
+    record = Reliability(tally, journal.outages.of(agent.id, kind="temp"))
+    use = _use(tally.calls, runs, flows, len(journal.tallies.by_version(agent.id, "temp")))
+
+    against = record.below(_RELIABLE)
+    remarks = []
+    if places := places_in(agent.prompt):
+        shown = ", ".join(places[:_PLACES_SHOWN]) + (", …" if places[_PLACES_SHOWN:] else "")
+        if flows > 1 and not _RUN_FOLDER.search(agent.prompt):
+            remarks.append(f"Its prompt names fixed paths ({shown}), yet several flows use it.")
+        else:
+            against.append(f"Its prompt is tied to one flow's paths ({shown}); edit it first.")
+    if is_vague(agent.name):
+        against.append("Its name is vague and could be any agent's; give it another first.")
+    if runs < 2:
+        against.append(use)
+    if tally.calls and record.answered.rate is None:
+        against += record.sentences()[:1]
+    if record.answered.good and not record.is_judged and not against:
+        remarks.append("No guard or person has said whether its answers were good.")
+
+    reasons = [
+        *(t.sentence(agent) for t in twins[:1]),
+        *against,
+        use,
+        *record.sentences(),
+        *remarks,
+    ]
+    verdict = f"use {twins[0].name} instead" if twins else SKIP if against else PROMOTE
+    return Advice(agent.name, tally.calls, verdict, list(dict.fromkeys(reasons)), not agent.path)
+
+
+def _use(calls: int, runs: int, flows: int, versions: int) -> str:
+    if not calls:
+        return "It has never been called."
+    if runs < 2:
+        return "It has been used in only 1 run."
+    edited = f", in {versions} versions" if versions > 1 else ""
+    return f"It was reused in {counted(runs, 'run')} of {counted(flows, 'flow')}{edited}."
