@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentctlError
 from agentctl.core.limits import MAX_TURNS
 from agentctl.core.model import Toolbox, Turn
 from agentctl.core.settings import Limits
@@ -82,6 +84,11 @@ class Asker:
         workbench = Workbench(root, folders, env, Rules([]), settings.mcp_servers, warn)
         self._around = Surroundings(root, folders, env, models, workbench, tuple)
         self._crew = Crew(self._around, self._limits, {})
+
+    async def load(self, model: ModelChoice) -> None:
+        """So that no call's time includes it. What goes wrong here, the first call reports."""
+        with suppress(AgentctlError):
+            await self._around.models.get(model.ref)
 
     async def ask(
         self,

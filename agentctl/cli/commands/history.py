@@ -54,8 +54,8 @@ def logs(
         from agentctl.runs.timeline import timeline_of
 
         # Followed to its end, a run is no longer the one that was looked up.
-        history, run = list(history), find_run(project, run.id)
-        drawn = timeline_of(history, time.time() if run.status == "running" else None)
+        happened, run = list(history), find_run(project, run.id)
+        drawn = timeline_of(happened, time.time() if run.status == "running" else None)
         if as_json:
             summary = run_json(run, project.journal.calls.of_run(run.number))
             output.as_json(summary | timeline_json(drawn))

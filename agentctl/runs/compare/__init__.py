@@ -1,0 +1,1 @@
+"""Replays an agent's recorded prompts on two definitions or models."""

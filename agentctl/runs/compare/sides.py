@@ -1,0 +1,136 @@
+"""What is compared with what, and on which models."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agentctl.core.agent import AgentSpec
+from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.journal.recorded import RecordedCall
+from agentctl.runs.asking import model_for
+from agentctl.runs.project import Project
+from agentctl.runs.versions import Record, Version, record_of
+
+Difference = Literal["version", "agent", "model"]
+
+_VERSION_NUMBER = re.compile(r"v?\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str
+    """What sets it apart from the other side."""
+    agent: AgentSpec
+    version: Version
+    model: str
+
+
+@dataclass(frozen=True)
+class Sides:
+    difference: Difference
+    baseline: Side
+    candidate: Side
+
+
+def standing_version(record: Record) -> Version:
+    """The file's; for an agent that has none any more, the last one that ran."""
+    return record.present or max(reversed(record.versions), key=lambda v: v.tally.last or 0)
+
+
+def choose_sides(
+    project: Project,
+    record: Record,
+    calls: Sequence[RecordedCall],
+    against: str | None,
+    model: str | None,
+) -> Sides:
+    own = standing_version(record)
+    spec = record.current or own.spec
+    forced = None if model is None else model_for(project, _local(spec), model).ref
+    if against is None and forced:
+        others = [call for call in calls if call.model != forced]
+        used = _used(others, own) or _used(others) or model_for(project, spec, None).ref
+        if used == forced:
+            raise InvalidInput(
+                f"{record.name} has run on no other model than {forced}.",
+                "Give --model another one.",
+            )
+        return Sides("model", Side(used, spec, own, used), Side(forced, spec, own, forced))
+
+    other = _earlier(record, own) if against is None else _named(project, record, against)
+    if isinstance(other, Record):
+        theirs = standing_version(other)
+        rival = _local(other.current or theirs.spec)
+        first = forced or _used(calls, own) or _used(calls) or model_for(project, spec, None).ref
+        keeps_model = not spec.remote and rival.model in (None, "inherit", spec.model)
+        second = forced or (first if keeps_model else model_for(project, rival, None).ref)
+        return Sides(
+            "agent", Side(record.name, spec, own, first), Side(other.name, rival, theirs, second)
+        )
+
+    if other is own:
+        raise InvalidInput(
+            f"{own.label} is {record.name} as it stands, so both sides would be the same.",
+            f"`agentctl history {record.name}` lists its versions.",
+        )
+    first = forced or _used(calls, other) or model_for(project, other.spec, None).ref
+    second = forced or (
+        first if other.spec.model == spec.model else model_for(project, spec, None).ref
+    )
+    return Sides(
+        "version",
+        Side(f"v{other.number}", other.spec, other, first),
+        Side(f"v{own.number}", spec, own, second),
+    )
+
+
+def _used(calls: Iterable[RecordedCall], version: Version | None = None) -> str | None:
+    """The model that answered last."""
+    own = (call for call in calls if version is None or call.version == version.hash)
+    return next((call.model for call in own if call.status == "passed"), None)
+
+
+def _local(agent: AgentSpec) -> AgentSpec:
+    if agent.remote:
+        raise remote_refusal(agent)
+    return agent
+
+
+def remote_refusal(agent: AgentSpec) -> InvalidInput:
+    return InvalidInput(
+        f"{agent.name} runs on another machine, which decides its definition, model and tools, "
+        "so a replay cannot be kept read-only.",
+        f"`agentctl compare {agent.name} --against AGENT` sets its recorded answers beside "
+        "those of an agent here.",
+    )
+
+
+def _earlier(record: Record, own: Version) -> Version:
+    _local(own.spec)
+    ran = [each for each in record.versions if each is not own and each.tally.last]
+    if not ran:
+        raise InvalidInput(
+            f"There is nothing to compare: no version of {record.name} but {own.label} has run.",
+            "Edit it first, or give --model M or --against VERSION|AGENT.",
+        )
+    return max(ran, key=lambda each: each.tally.last or 0)
+
+
+def _named(project: Project, record: Record, against: str) -> Version | Record:
+    try:
+        return record.pick(against)
+    except InvalidInput as no_version:
+        try:
+            other = record_of(project, against)
+        except AgentNotFound as no_agent:
+            if _VERSION_NUMBER.fullmatch(against):
+                raise no_version from None
+            raise InvalidInput(
+                f"{no_version.message} {no_agent.message}", no_agent.hint or no_version.hint
+            ) from None
+    if other.id == record.id:
+        raise InvalidInput(
+            f"{against} is {record.name} itself.", "Give --against a version or another agent."
+        )
+    return other
