@@ -1,7 +1,21 @@
+import os
 import threading
 
 import pytest
 
+from agentctl.catalog.workspace import Workspace
+from agentctl.core.agent import AgentSpec, Remote
+from agentctl.core.errors import InvalidInput
+from agentctl.core.events import Outcome
+from agentctl.core.model import Usage
+from agentctl.core.settings import Limits
+from agentctl.models.remote.target import REF_PREFIX
+from agentctl.runs.compare.comparison import prepare
+from agentctl.runs.compare.forecast import forecast
+from agentctl.runs.compare.replay import replay
+from agentctl.runs.lone_calls import record_call
+from agentctl.runs.project import Project
+from agentctl.runtime.handling import Done
 from tests.support.model_server import Reply
 
 PRICES = """
@@ -127,3 +141,20 @@ def test_a_cleaned_up_agent_against_another_with_a_secret_left_out(cli, server):
     assert server.requests[-1].prompt == "use <secret:TOKEN>"
     assert "placeholders are sent" in shown.err
     assert "Is rival better than writer? Not judged" in shown.out
+
+
+def test_a_remote_agent_s_recorded_answers_can_be_the_baseline(tmp_path, server):
+    env = {**os.environ, **server.env(), "AGENTCTL_MODEL": "openai:scripted"}
+    project = Project(Workspace(tmp_path), env)
+    there = Remote(url=server.url)
+    far = AgentSpec(id="far", name="far", kind="remote", description="", prompt="", remote=there)
+    done = Done(Outcome("passed", "from afar"), Usage())
+    record_call(project, far, "ants", f"{REF_PREFIX}far", done, 1)
+    with pytest.raises(InvalidInput, match="another machine"):
+        prepare(project, "far", count=5, model="openai:cheap")
+    comparison = prepare(project, "far", count=5, against="general-purpose")
+    assert forecast(project, comparison).calls == 1
+    replay(project, comparison, Limits(), print)
+    project.close()
+    assert [each.text for each in comparison.cases[0].pair] == ["from afar", "answer to: ants"]
+    assert len(server.requests) == 1

@@ -1,8 +1,8 @@
 """`logs --timeline`: a bar for each step on one time axis, and what dominated."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -12,6 +12,8 @@ from agentctl.cli.views.figures import amount, duration, money, spending
 from agentctl.cli.views.timeline_rows import Row, by_place, rows_of
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.timeline import Activity, Timeline
+
+N = TypeVar("N", int, float)
 
 # Each has a sign of its own, so that colour is never needed.
 _LOOKS: dict[Activity, tuple[str, str, str]] = {
@@ -205,14 +207,21 @@ def _conclusions(timeline: Timeline) -> Iterator[str]:
     enough = timeline.seconds * _WORTH_A_WORD
     if parts := [f"{of_the_time(s)} {what}" for what, s in lost.items() if s > max(enough, 0.1)]:
         yield f"It spent {', '.join(parts)}."
-    if (slowest := max(places, key=lambda row: row.seconds)).seconds:
-        yield f"Most time: {_name(slowest)}, {of_the_time(slowest.seconds)}."
+    yield from _most("time", places, lambda row: row.seconds, timeline.seconds, duration)
     if total.cost:
-        row = max(places, key=lambda row: row.cost)
-        yield f"Most money: {_name(row)}, {money(row.cost)} ({_share(row.cost, total.cost)})."
-    elif tokens:
-        row = max(places, key=lambda row: row.tokens)
-        yield f"Most tokens: {_name(row)}, {amount(row.tokens)} ({_share(row.tokens, tokens)})."
+        yield from _most("money", places, lambda row: row.cost, total.cost, money)
+    else:
+        yield from _most("tokens", places, lambda row: row.tokens, tokens, amount)
+
+
+def _most(
+    what: str, rows: Sequence[Row], size: Callable[[Row], N], whole: N, show: Callable[[N], str]
+) -> Iterator[str]:
+    row = max(rows, key=size)
+    if size(row) > whole * _WORTH_A_WORD:
+        yield f"Most {what}: {_name(row)}, {show(size(row))} ({_share(size(row), whole)})."
+    elif size(row):
+        yield f"No step took more than {_WORTH_A_WORD:.0%} of the {what}."
 
 
 def _name(row: Row) -> str:
