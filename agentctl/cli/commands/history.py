@@ -25,6 +25,8 @@ def runs(
         output.as_json([run_json(*row) for row in rows])
     elif rows:
         show_runs(rows)
+    elif project.journal.runs.last_trimmed():
+        output.say("All runs here have been trimmed. `agentctl stats` still counts them.")
     else:
         output.say("Nothing has run here yet.")
 
