@@ -16,10 +16,11 @@ from agentctl.flow.forms import FlowText
 from agentctl.models.pool import fetch_model
 from agentctl.runs.choices import choose_models
 from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.design import missing
 from agentctl.runs.execution import Execution
 from agentctl.runs.flows import find_flow, read_flow
 from agentctl.runs.options import Options
-from agentctl.runs.parameters import prepare
+from agentctl.runs.parameters import Prepared, prepare
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import promote as promote_agent
 from agentctl.runs.readiness import check_ready
@@ -47,6 +48,7 @@ def run_flow(
     timeout: float | str | None = None,
     max_turns: int | None = None,
     max_tokens: int | None = None,
+    create_missing: bool = False,
 ) -> RunResult:
     """What `agentctl run --json` prints. The keywords are its flags, and nothing is ever asked.
 
@@ -69,7 +71,9 @@ def run_flow(
     switch, workflow, folder = StopSwitch(), current_workflow(), Path.cwd()
     workflow.in_flight[switch] = None
     # A thread of its own, since the caller's may have a running event loop.
-    outcome = in_own_thread(lambda: _run(folder, path_or_text, given, model, options, switch))
+    outcome = in_own_thread(
+        lambda: _run(folder, path_or_text, given, model, options, switch, create_missing)
+    )
     try:
         return outcome.result()
     except KeyboardInterrupt:
@@ -87,6 +91,7 @@ def _run(
     model: str | None,
     options: Options,
     switch: StopSwitch,
+    create_missing: bool,
 ) -> RunResult:
     with closing(Project(Workspace.find(folder), dict(os.environ))) as project:
         project.recover()
@@ -94,7 +99,11 @@ def _run(
             logger.warning(
                 "Left out of agentctl.toml until `agentctl trust`: %s", ", ".join(untrusted)
             )
-        prepared = prepare(project, flow_source(project, folder, flow), given)
+        source = flow_source(project, folder, flow)
+        prepared = prepare(project, source, given, allows_unknown=create_missing)
+        if prepared.unknown:
+            _supply(project, prepared, options)
+            prepared = prepare(project, source, given)
         for warning in prepared.warnings:
             logger.warning("%s", warning)
         choices = choose_models(project, prepared.plan, model)
@@ -111,6 +120,23 @@ def flow_source(project: Project, folder: Path, flow: str | os.PathLike[str]) ->
     if isinstance(flow, str) and any(mark in flow for mark in ('"', "\n", "->", "||")):
         return FlowText("<text>", flow)
     return read_flow(project, find_flow(project, os.fspath(flow), folder))
+
+
+def _supply(project: Project, prepared: Prepared, options: Options) -> None:
+    choices = choose_models(project, prepared.plan, options.forced_model)
+    check_ready(project, prepared.plan, choices, options)
+    lacking = missing.find_missing(project, prepared)
+    for each in lacking:
+        for doubt in each.doubts():
+            logger.warning("%s", doubt)
+    missing.create_missing(
+        project,
+        lacking,
+        options,
+        before_drafting=lambda writer: fetch_model(writer.model.ref, lambda *_: None),
+        say=logger.info,
+        warn=logger.warning,
+    )
 
 
 def _settle(run: Run) -> tuple[list[str], Cleaned]:

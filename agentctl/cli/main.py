@@ -13,6 +13,7 @@ from agentctl.cli.commands import (
     catalog,
     compare,
     control,
+    design,
     doctor,
     exchange,
     find,
@@ -57,7 +58,7 @@ _GROUPS = {
     "Search": (find.find, matching.recommend, matching.can),
     "Other tools": (exchange.import_, exchange.export, mcp.mcp),
     "Other machines": (remote.register, remote.health, serve.serve),
-    "Flows": (flows.check, flows.graph, flows.test, flows.schedule),
+    "Flows": (design.design, flows.check, flows.graph, flows.test, flows.schedule),
     "Runs": (running.resume, control.ps, control.stop, control.policy, history.runs, history.logs),
     "Setup": (models.models, trust.trust, upkeep.init),
 }

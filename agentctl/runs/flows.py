@@ -23,6 +23,7 @@ from agentctl.runs.choices import check_model_name
 from agentctl.runs.project import Project
 
 SUFFIX = ".flow"
+CREATE_MISSING = "`agentctl run --create-missing` supplies it as a temp agent."
 
 
 def flow_names(project: Project) -> list[str]:
@@ -63,9 +64,18 @@ def read_flow(project: Project, path: Path) -> FlowText:
 
 
 def compile_in(
-    project: Project, source: FlowText, values: Mapping[str, str] | None = None
+    project: Project,
+    source: FlowText,
+    values: Mapping[str, str] | None = None,
+    *,
+    unknown: list[str] | None = None,
+    unsaved: FlowText | None = None,
 ) -> Compiled:
-    return compile_flow(source, _Library(project), values)
+    """With `unknown`, an agent that could be drafted is added to it, and is no error.
+
+    `unsaved` can be called as if it were in `workflows/` already.
+    """
+    return compile_flow(source, _Library(project, unknown, unsaved), values)
 
 
 def plan_to_draw(project: Project, source: FlowText) -> tuple[Plan, list[Diagnostic]]:
@@ -140,7 +150,11 @@ def _agents_named(source: FlowText) -> set[str]:
 
 
 class _Library:
-    def __init__(self, project: Project) -> None:
+    def __init__(
+        self, project: Project, unknown: list[str] | None, unsaved: FlowText | None
+    ) -> None:
+        self._unknown = unknown
+        self._unsaved = unsaved
         self._project = project
         self._catalog = project.catalog()
         self._flows: dict[tuple[str, str], FlowText] = {}
@@ -155,7 +169,23 @@ class _Library:
                     error.hint = (
                         f'a:b names a plugin\'s agent. To bind a result, write {agent}:"":{var}.'
                     )
-            raise
+            if not self._can_be_drafted(error):
+                raise
+            if self._unknown is None:
+                error.hint = f"{error.hint}\n{CREATE_MISSING}"
+                raise
+            name = error.name
+            if name not in self._unknown:
+                self._unknown.append(name)
+            return AgentSpec(id=NAMESPACE + name, name=name, kind="temp", description="", prompt="")
+
+    def _can_be_drafted(self, error: AgentNotFound) -> bool:
+        """Not in the place of a plugin's agent, a broken file or a lapsed registration."""
+        try:
+            check_new_name(error.name)
+        except InvalidInput:
+            return False
+        return not (error.broken_file or self._catalog.registrations.lapsed(error.name))
 
     def permanent(self, name: str) -> AgentSpec | None:
         return self.resolve(NAMESPACE + name) if self._catalog.named(name, "permanent") else None
@@ -167,6 +197,8 @@ class _Library:
         check_model_name(self._project, name)
 
     def read_flow(self, reference: str, caller: str) -> FlowText:
+        if self._unsaved and Path(self._unsaved.file).stem == reference.removesuffix(SUFFIX):
+            return self._unsaved
         if (reference, caller) not in self._flows:
             folder = (self._project.workspace.root / caller).parent
             path = find_flow(self._project, reference, folder)

@@ -21,7 +21,13 @@ flow_label = ContextVar("flow_label", default="<python>")
 
 
 def record_call(
-    project: Project, agent: AgentSpec, prompt: str, model: str, done: Done, seconds: float
+    project: Project,
+    agent: AgentSpec,
+    prompt: str,
+    model: str,
+    done: Done,
+    seconds: float,
+    label: str | None = None,
 ) -> None:
     """The answer has been paid for, so a journal that cannot be written is only a warning."""
     run, ended = new_run_id(), time.time()
@@ -51,7 +57,7 @@ def record_call(
             with project.changing() as change:
                 keep_versions(change.journal, [agent])
                 change.journal.runs.add_whole(
-                    run, flow_label.get(), [secrets.hidden(event) for event in events]
+                    run, label or flow_label.get(), [secrets.hidden(event) for event in events]
                 )
             catch_up(project)
     except (AgentctlError, OSError) as error:

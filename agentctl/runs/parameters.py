@@ -1,7 +1,7 @@
 """Values for a flow's parameters, and the Plan that has them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentctl.core.errors import InvalidInput
 from agentctl.core.text import did_you_mean
@@ -21,6 +21,10 @@ class Prepared:
     secrets: dict[str, str]
     warnings: list[Diagnostic]
     missing: list[str]
+    given: dict[str, str] = field(default_factory=dict)
+    """With the values that were asked for."""
+    unknown: list[str] = field(default_factory=list)
+    """Agents that have yet to be made. The Plan holds stand-ins for them, and must not run."""
 
 
 def given_values(assignments: Sequence[str], env: Mapping[str, str]) -> dict[str, str]:
@@ -48,8 +52,10 @@ def prepare(
     ask: Ask | None = None,
     *,
     needs_values: bool = True,
+    allows_unknown: bool = False,
 ) -> Prepared:
-    compiled = compile_in(project, source, given)
+    unknown: list[str] = []
+    compiled = compile_in(project, source, given, unknown=unknown if allows_unknown else None)
     if compiled.plan is None:
         raise InvalidFlow(compiled.diagnostics)
     refuse_unknown(given, {*compiled.parameters, *compiled.declared})
@@ -58,12 +64,14 @@ def prepare(
         if ask is None:
             raise InvalidFlow(_report_missing(source, missing))
         # Definitions have values written into them, so the flow is compiled again.
-        return prepare(project, source, {**given, **{p.name: ask(p) for p in missing}})
+        given = {**given, **{p.name: ask(p) for p in missing}}
+        return prepare(project, source, given, allows_unknown=allows_unknown)
     secrets = {
         name: given.get(name, compiled.parameters[name].default or "")
         for name in compiled.plan.secrets
     }
-    return Prepared(compiled.plan, secrets, compiled.diagnostics, [p.name for p in missing])
+    names = [p.name for p in missing]
+    return Prepared(compiled.plan, secrets, compiled.diagnostics, names, dict(given), unknown)
 
 
 def refuse_unknown(given: Collection[str], known: Collection[str]) -> None:

@@ -18,7 +18,6 @@ from agentctl.cli.shared import (
     complete_run,
     open_project,
 )
-from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from typer._click import Context
@@ -64,54 +63,33 @@ def run(
     max_tokens: flags.MaxTokens = None,
     dry_run: DryRun = False,
     as_json: Json = False,
+    create_missing: Annotated[
+        bool, typer.Option("--create-missing", help="Draft a temp agent for each unknown name.")
+    ] = False,
 ) -> None:
     """Run a flow, then keep or clean up its temp agents.
 
     Example: agentctl run release-notes -p COUNT=20 --model sonnet
     """
-    from agentctl.cli.dialogues.parameters import ask_parameter
     from agentctl.cli.dialogues.trust import offer_trust
     from agentctl.cli.flow_input import flow_text
-    from agentctl.cli.views import plans
-    from agentctl.cli.views.diagnostics import show_diagnostics
-    from agentctl.runs.choices import choose_models
-    from agentctl.runs.history import run_to_reuse
-    from agentctl.runs.parameters import given_values, prepare
-    from agentctl.runs.readiness import check_ready
+    from agentctl.cli.launch import launch
+    from agentctl.runs.parameters import given_values
 
     project, options = open_project(), flags.options_from(ctx)
     offer_trust(project, asks=not dry_run)
     given = given_values(parameters or (), project.env)
-    ask = ask_parameter if output.has_terminal() else None
-    source = flow_text(project, flow, expression)
-    prepared = prepare(project, source, given, ask, needs_values=not dry_run)
-    plan = prepared.plan
-    show_diagnostics(prepared.warnings, output.console(stderr=True))
-    choices = choose_models(project, plan, model)
-    check_ready(project, plan, choices, options)
-    options.reuse = None if reuse is None else run_to_reuse(project, reuse, plan.file)
-    if dry_run and as_json:
-        output.as_json({"steps": plans.steps_json(plan, choices), "missing": prepared.missing})
-        return
-    if dry_run:
-        plans.show_dry_run(plan, choices, prepared.missing)
-        return
-
-    from agentctl.cli.conduct import conduct
-    from agentctl.cli.views.downloads import fetch_chosen
-    from agentctl.runs.run import start
-
-    if broken := project.catalog().registry_error():
-        raise InvalidInput(broken.message, broken.hint)
-    fetch_chosen(choices)
-    if plan.uses_auto:
-        from agentctl.cli.views.matching import index_for_auto
-
-        index_for_auto(project)
-    with start(project, plan, choices, options) as started:
-        code = conduct(
-            started, choices, prepared.secrets, as_json=as_json, directory=_directory(ctx)
-        )
+    code = launch(
+        ctx,
+        project,
+        flow_text(project, flow, expression),
+        given,
+        options,
+        reuse=reuse,
+        create_missing=create_missing,
+        dry_run=dry_run,
+        as_json=as_json,
+    )
     raise typer.Exit(code)
 
 
@@ -154,6 +132,7 @@ def resume(
     from agentctl.cli.conduct import conduct
     from agentctl.cli.dialogues.parameters import ask_parameter
     from agentctl.cli.dialogues.trust import offer_trust
+    from agentctl.cli.launch import directory_of
     from agentctl.cli.views.downloads import fetch_chosen
     from agentctl.cli.views.previews import preview_json, show_preview
     from agentctl.runs.choices import choose_models
@@ -189,11 +168,11 @@ def resume(
         catch_up(project)
         fetch_chosen(choices)
         code = conduct(
-            reopened, choices, secrets, replies=replies, as_json=as_json, directory=_directory(ctx)
+            reopened,
+            choices,
+            secrets,
+            replies=replies,
+            as_json=as_json,
+            directory=directory_of(ctx),
         )
     raise typer.Exit(code)
-
-
-def _directory(ctx: typer.Context) -> str | None:
-    directory = ctx.find_root().params["directory"]
-    return str(directory) if directory else None

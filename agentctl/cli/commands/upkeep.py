@@ -38,6 +38,12 @@ def create(
     ] = None,
     temp: Annotated[bool, typer.Option("--temp", help="Put it in temp-agents/.")] = False,
     as_json: Json = False,
+    drafted: Annotated[
+        bool, typer.Option("--draft", help="Have the agent's model write the prompt.")
+    ] = False,
+    draft_model: Annotated[
+        str | None, typer.Option("--draft-model", metavar="M", help="Have this one write it.")
+    ] = None,
 ) -> None:
     """Write a new agent. On a terminal, asks for what is missing.
 
@@ -50,7 +56,15 @@ def create(
 
     project = open_project()
     draft = Draft(
-        name, description, prompt, prompt_file, tools, model, "temp" if temp else "permanent"
+        name,
+        description,
+        prompt,
+        prompt_file,
+        tools,
+        model,
+        "temp" if temp else "permanent",
+        by_model=drafted or draft_model is not None,
+        draft_model=draft_model,
     )
     with abandonable("No agent was created."):
         name, fields, prompt = complete_draft(project, draft)

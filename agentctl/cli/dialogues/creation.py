@@ -28,12 +28,16 @@ class Draft:
     tools: str | None
     model: str | None
     kind: OwnKind
+    by_model: bool = False
+    draft_model: str | None = None
 
 
 def complete_draft(project: Project, draft: Draft) -> tuple[str, dict[str, object], str]:
     """The name, the frontmatter and the prompt."""
     if draft.prompt is not None and draft.prompt_file:
         raise InvalidInput("--prompt and --prompt-file both give the prompt.", "Keep one of them.")
+    if draft.by_model and (draft.prompt is not None or draft.prompt_file):
+        raise InvalidInput("--draft writes the prompt, and one is given too.", "Keep one of them.")
     if draft.model:
         check_model_name(project, draft.model)
     prompt = draft.prompt
@@ -45,7 +49,14 @@ def complete_draft(project: Project, draft: Draft) -> tuple[str, dict[str, objec
     description = (draft.description or "").strip() or _ask(
         "What is it for?", "a description", "Add -d TEXT."
     )
-    if prompt is None and output.has_terminal():
+    tools = _tools(draft.tools)
+    if draft.by_model:
+        from agentctl.cli.dialogues.drafting import drafted_prompt
+
+        prompt = drafted_prompt(
+            project, name, description, tools, own_model=draft.model, draft_model=draft.draft_model
+        )
+    elif prompt is None and output.has_terminal():
         prompt = terminal.ask("Its prompt (or Enter for your editor):") or terminal.edit(
             f"{_starter(name, description)}\n", f"{name}.md", str.strip
         )
@@ -54,11 +65,15 @@ def complete_draft(project: Project, draft: Draft) -> tuple[str, dict[str, objec
         output.warn(
             f"No prompt was given, so it only restates the description: `agentctl edit {name}`."
         )
-    tools = None if draft.tools is None else effective_tools({"tools": draft.tools})[0]
+    return name, {"description": description, "tools": tools, "model": draft.model}, prompt
+
+
+def _tools(written: str | None) -> tuple[str, ...] | None:
+    tools = None if written is None else effective_tools({"tools": written})[0]
     for tool in tools or ():
         if tool not in _COMMON_TOOLS and (near := nearest(tool, _COMMON_TOOLS, 1, 75)):
             output.warn(f"Is the tool {tool!r} meant to be {near[0]!r}?")
-    return name, {"description": description, "tools": tools, "model": draft.model}, prompt
+    return tools
 
 
 def _ask(question: str, what: str, hint: str) -> str:

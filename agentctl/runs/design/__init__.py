@@ -1,0 +1,1 @@
+"""Has a model write flows and agents, and lets through only what can be used."""
