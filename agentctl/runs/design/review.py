@@ -8,6 +8,7 @@ from rapidfuzz import fuzz
 from agentctl.flow import plan
 from agentctl.flow.diagnostics import Diagnostic
 from agentctl.flow.forms import FlowText
+from agentctl.flow.plan import Plan
 from agentctl.runs.flows import CREATE_MISSING, compile_in
 from agentctl.runs.project import Project
 
@@ -20,7 +21,7 @@ _MOST_FED_BACK = 12
 @dataclass
 class Review:
     source: FlowText
-    plan: plan.Plan | None = None
+    plan: Plan | None = None
     """None unless the flow can be written."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
     objection: str | None = None
@@ -67,7 +68,7 @@ def review_pattern(project: Project, source: FlowText, lesson: str) -> Review:
     return review if caller.plan else Review(source, diagnostics=caller.diagnostics)
 
 
-def _no_design(flow: plan.Plan, lesson: str) -> str | None:
+def _no_design(flow: Plan, lesson: str) -> str | None:
     nodes = list(plan.walk(flow.body))
     prompts = [plan.spell(node.prompt) for node in nodes if isinstance(node, plan.CallAgent)]
     commands = [plan.spell(node.command) for node in nodes if isinstance(node, plan.RunCommand)]
