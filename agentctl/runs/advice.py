@@ -40,9 +40,13 @@ class Advice:
     calls: int
     recommendation: str
     """`promote`, `skip` or `use X instead`."""
-    reasons: list[str]
-    """Those that decided come first."""
+    deciding: list[str]
+    also: list[str]
     cleaned_up: bool
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(dict.fromkeys([*self.deciding, *self.also]))
 
 
 def rivals(catalog: Catalog) -> list[AgentSpec]:
@@ -84,20 +88,17 @@ def _advise(project: Project, agent: AgentSpec, twins: list[Twin]) -> Advice:
         against.append("Its name is vague and could be any agent's; give it another first.")
     if runs < 2:
         against.append(use)
-    if tally.calls and record.answered.rate is None:
-        against += record.sentences()[:1]
+    elif record.answered.rate is None:
+        against.append(f"With {counted(record.answered.total, 'call')} to go by, it is too early.")
     if record.answered.good and not record.is_judged and not against:
         remarks.append("No guard or person has said whether its answers were good.")
 
-    reasons = [
-        *(t.sentence(agent) for t in twins[:1]),
-        *against,
-        use,
-        *record.sentences(),
-        *remarks,
-    ]
-    verdict = f"use {twins[0].name} instead" if twins else SKIP if against else PROMOTE
-    return Advice(agent.name, tally.calls, verdict, list(dict.fromkeys(reasons)), not agent.path)
+    facts = [use, *record.sentences(), *remarks]
+    if twins:
+        verdict, deciding = f"use {twins[0].name} instead", [twins[0].sentence(agent)]
+    else:
+        verdict, deciding = (SKIP, against) if against else (PROMOTE, facts)
+    return Advice(agent.name, tally.calls, verdict, deciding, [*against, *facts], not agent.path)
 
 
 def _use(calls: int, runs: int, flows: int, versions: int) -> str:

@@ -12,7 +12,6 @@ from agentctl.catalog.catalog import Catalog
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError
 from agentctl.core.text import counted
-from agentctl.journal.claude_calls import ClaudeCalls
 from agentctl.runs.agent_files import Stored, remove
 from agentctl.runs.clock import local_time
 from agentctl.runs.finder import Finder
@@ -21,7 +20,7 @@ from agentctl.runs.likeness import Twin, twins_among
 from agentctl.runs.locks import with_true_status
 from agentctl.runs.project import Project
 from agentctl.runs.reliability import Reliability
-from agentctl.runs.unused import unused_agents
+from agentctl.runs.unused import Unused
 from agentctl.runs.usage import uses
 
 Cause = Literal["unused", "failing", "duplicate"]
@@ -58,11 +57,11 @@ def own_agents(catalog: Catalog) -> list[AgentSpec]:
 
 
 def examine(
-    project: Project, catalog: Catalog, claude: ClaudeCalls, since: float, finder: Finder | None
+    project: Project, catalog: Catalog, unused: list[Unused], since: float, finder: Finder | None
 ) -> list[Finding]:
     """The agents that there is a cause to remove. `finder` is one over `own_agents`."""
     agents = own_agents(catalog)
-    idle = {row.agent.path: row.last for row in unused_agents(project, catalog, claude, since)}
+    idle = {row.agent.path: row.last for row in unused}
     findings = []
     for agent, use in zip(agents, uses(project, catalog, agents), strict=True):
         file = Stored.read(agent)
@@ -116,13 +115,13 @@ def remove_agents(project: Project, chosen: Sequence[Finding]) -> list[str]:
 
 
 def _born(catalog: Catalog, file: Stored) -> float:
-    """A clone makes every file look new, so a written date goes before the file's own time."""
+    """The earlier of two: a clone makes a file look new, and a first call makes its entry."""
     modified = Path(file.path or "").stat().st_mtime
     entry = {} if catalog.registry_error() else catalog.registry.entries.get(file.name, {})
     for written in (entry.get("created"), file.parsed.fields.get("created")):
         with suppress(ValueError, OverflowError):
             day = datetime.fromisoformat(str(written)).timestamp()
-            return max(day, min(modified, day + _DAY - 1))
+            return min(modified, day + _DAY - 1)
     return modified
 
 

@@ -14,6 +14,7 @@ TAKEN = "[R]ename, [O]verwrite, [S]kip:"
 AGAIN = "Edit again? [Y/n]"
 POWERS = "Promote it with these? [y/N]"
 TO_SCAN = ((SAVE, ""), (SELECT, "scan"))
+TOO_EARLY = "     Advice: skip. It has been used in only 1 run."
 HOOKS = "permissionMode: bypassPermissions\nhooks:\n  Stop: echo bye\n"
 
 
@@ -37,7 +38,9 @@ def test_promote_one_and_clean_up_the_other(cli):
     assert screen[screen.index("Temp agents used") :].splitlines() == [
         "Temp agents used in this workflow:",
         "  1. scan      Scans for holes   used 2 times, 2 passed, $0.02",
+        TOO_EARLY,
         "  2. profile   Finds slow code   used 1 time, 1 passed, $0.01",
+        TOO_EARLY,
         "",
         SAVE,
         f"{SELECT} 1",

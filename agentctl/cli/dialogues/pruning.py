@@ -17,6 +17,7 @@ from agentctl.journal.runs import RunRecord
 from agentctl.runs.project import Project
 from agentctl.runs.pruning import Finding, examine, own_agents, remove_agents
 from agentctl.runs.trimming import OldRuns, compact, trim
+from agentctl.runs.unused import unused_agents
 from agentctl.search import NoEmbeddingModel
 
 Report = Callable[[str], None]
@@ -29,15 +30,16 @@ def examine_agents(project: Project, since: float) -> list[Finding]:
     if not (agents := own_agents(catalog)):
         return []
     folder = catalog.claude_folders.transcripts
+    with usage.read_with_progress(folder) as claude:
+        unused, coverage = unused_agents(project, catalog, claude, since), claude.coverage()
     with ExitStack() as stack:
-        claude = stack.enter_context(usage.read_with_progress(folder))
         finder = None
         try:
             if len(agents) > 1:
                 finder = stack.enter_context(shown_finder(project, agents, download=False))
         except NoEmbeddingModel:
             output.explain(BY_TEXT_ALONE)
-        findings, coverage = examine(project, catalog, claude, since, finder), claude.coverage()
+        findings = examine(project, catalog, unused, since, finder)
     if any("unused" in finding.causes for finding in findings):
         usage.show_coverage(coverage, folder)
         usage.show_reach(project.journal.calls.earliest(), coverage.earliest, since)

@@ -53,7 +53,7 @@ def reason_lines(reasons: Sequence[str], indent: str, columns: int | None) -> li
 def say_advice(advice: Advice) -> None:
     """Under the agent's line in the dialogue."""
     label = f"Advice: {advice.recommendation}."
-    text = output.one_line(" ".join([label, *advice.reasons]), 2000)
+    text = output.one_line(" ".join([label, *advice.deciding]), 2000)
     first, *rest = _wrapped(text, output.console(stderr=True).width, _INDENT, _INDENT)
     cut = len(_INDENT + label)
     output.say(first[cut:], "dim", label=first[:cut], label_style=_style(advice))
