@@ -105,6 +105,8 @@ def test_the_designers_examples_pass_check_and_are_no_design(project, name):
         assert review(project, source, "").plan
         assert review(project, source, "").diagnostics == []
         assert "copies the example" in review(project, source, lesson).objection
+    reworded = FlowText(source.file, example.replace(':"', ':"As to locks in SQL migrations: '))
+    assert "copies the example" in review_flow(project, reworded, lesson).objection
 
 
 def test_the_designers_teach_one_language_whose_forms_all_parse():

@@ -73,7 +73,9 @@ def design(
     flow = review.plan
     assert flow is not None
     save(project, path, review.source.text, force=force)
-    if not as_json:
+    if as_json:
+        output.say(f"Wrote {review.source.file}")
+    else:
         designs.show_design(review, flow)
     designs.show_cautions(review, flow)
     report = designs.design_json(path.stem, review, flow, designer)

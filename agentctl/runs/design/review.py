@@ -13,8 +13,10 @@ from agentctl.runs.flows import CREATE_MISSING, compile_in
 from agentctl.runs.project import Project
 
 _STRING = re.compile(r':"((?:[^"\\\n]|\\.)+)"')
+_BINDING = re.compile(r'["\]]:(\w+)')
 _PLACEHOLDERS = ("prompt", "command", "question")
 _ALIKE = 85
+_FEWEST_NAMES = 3
 _MOST_FED_BACK = 12
 
 
@@ -78,7 +80,10 @@ def _no_design(flow: Plan, lesson: str) -> str | None:
         return "no step says what is to be done"
     examples = _STRING.findall(lesson)
     copied = sum(any(fuzz.ratio(each, shown) >= _ALIKE for shown in examples) for each in prompts)
-    if copied and copied * 2 >= len(prompts):
+    # A small model rewords the example's prompts, and keeps its variables.
+    names = {node.var for node in nodes if node.var}
+    kept = len(names.intersection(_BINDING.findall(lesson)))
+    if (copied and copied * 2 >= len(prompts)) or kept >= max(_FEWEST_NAMES, len(names) * 0.75):
         return "the flow copies the example that teaches the language, and ignores the request"
     return None
 
