@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from a2a.types import Message, Part, Role, Task
-from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
+from google.protobuf.json_format import MessageToDict
 
 
 def answer_of(task: Task) -> str:

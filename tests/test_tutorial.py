@@ -1,0 +1,44 @@
+"""Runs docs/tutorial.md: each command succeeds, and prints the lines shown under it."""
+
+import re
+import shlex
+import subprocess
+
+from tests.support.paths import CHECKOUT
+
+PAGE = (CHECKOUT / "docs/tutorial.md").read_text()
+SESSION = "".join(re.findall(r"(?s)```console\n(.*?)```", PAGE))
+STEPS = [step.partition("\n")[::2] for step in re.split(r"(?m)^\$ ", SESSION)[1:]]
+FLOW = dict(STEPS)["cat workflows/subject.flow"]
+SUBJECTS = {
+    "login": "Fix the login page hang",
+    "CSV": "Add CSV exports",
+    "cache": "Remove the old cache",
+}
+WORDY = "✨ This commit makes a change, namely: "
+
+
+def respond(seen):
+    if "commit subject of at most" not in seen.system and WORDY in seen.prompt:
+        plain = min(seen.prompt.index(s) for s in SUBJECTS.values() if s in seen.prompt)
+        return "FIRST" if plain < seen.prompt.index(WORDY) else "SECOND"
+    if not seen.prompt.startswith("Write the subject"):
+        return f"```flow\n{FLOW}```"
+    subject = next(text for word, text in SUBJECTS.items() if word in seen.prompt)
+    return WORDY + subject.lower() if "emoji" in seen.system else subject
+
+
+def test_the_tutorial(cli, server):
+    server.respond = respond
+    for command, shown in STEPS:
+        if command.startswith("agentctl "):
+            printed = cli(*shlex.split(command)[1:]).out
+        else:
+            printed = subprocess.check_output(command, shell=True, cwd=cli.root, text=True)
+        for line in shown.splitlines():
+            pattern = ".*".join(re.escape(part.strip()) for part in line.split("…"))
+            assert re.search(rf"(?m)^ *{pattern}$", printed), (
+                f"{command}: no {line!r} in\n{printed}"
+            )
+    assert "emoji" not in (cli.root / "agents/commit-titler.md").read_text()
+    assert cli.json("show", "commit-titler")["usageCount"] == 3
