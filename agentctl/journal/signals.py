@@ -1,12 +1,25 @@
 """What was said of a call's answer afterwards. That it answered does not say it was good."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.core.events import Answered, Event, StepFinished
 from agentctl.flow.prompts import VERDICTS
 from agentctl.journal.database import Database
 
 LATEST_CALL = "(SELECT max(number) FROM calls WHERE run = ? AND key = ? AND purpose = 'agent')"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Where the call is on record: for a reused answer, in the run that made it."""
+
+    agent: str
+    run: int
+    key: str
 
 
 class Signals:
@@ -23,20 +36,47 @@ class Signals:
         elif isinstance(event, Answered) and event.about:
             self._set_approval(run, event)
 
-    def rate(self, run: int, keys: Iterable[str], good: bool | None) -> None:
+    def rate(self, answers: Iterable[Answer], good: bool | None) -> None:
         with self._db.transaction():
             statement = f"UPDATE calls SET rating = ? WHERE number = {LATEST_CALL}"
-            self._db.run_many(statement, [(good, run, key) for key in keys])
+            self._db.run_many(statement, [(good, each.run, each.key) for each in answers])
 
-    def answered_steps(self, run: int) -> dict[str, str]:
-        """The id of the agent, by the key of each step that one answered."""
+    def answers(self, run: int) -> dict[str, Answer]:
+        """By the key of each step that an agent answered."""
         rows = self._db.rows(
             "SELECT key, agent, status FROM calls WHERE run = ? AND purpose = 'agent' "
             "ORDER BY number",
             run,
         )
         latest = {key: (agent, status) for key, agent, status in rows}
-        return {key: agent for key, (agent, status) in latest.items() if status == "passed"}
+        made = {
+            key: Answer(agent, run, key)
+            for key, (agent, status) in latest.items()
+            if status == "passed"
+        }
+        return self._reused(run) | made
+
+    def _reused(self, run: int) -> dict[str, Answer]:
+        """Not those of a trimmed run, whose steps can no longer be told apart."""
+        steps = [step for step in self._finished(run) if step.reused_from]
+        found = {}
+        for run_id in {step.reused_from for step in steps}:
+            for (source,) in self._db.rows("SELECT number FROM runs WHERE id = ?", run_id):
+                answers, keys = self.answers(source), defaultdict[str, list[str]](list)
+                for step in self._finished(source):
+                    if step.key in answers:
+                        keys[step.digest].append(step.key)
+                for step in steps:
+                    if step.reused_from == run_id and (alike := keys[step.digest]):
+                        found[step.key] = answers[step.key if step.key in alike else alike[0]]
+        return found
+
+    def _finished(self, run: int) -> list[StepFinished]:
+        rows = self._db.rows(
+            "SELECT event FROM events WHERE run = ? AND event LIKE ? ORDER BY number",
+            *(run, '{"event":"StepFinished"%'),
+        )
+        return [msgspec.json.decode(event, type=StepFinished) for (event,) in rows]
 
     def _set_approval(self, run: int, event: Answered) -> None:
         """Only the first checkpoint after a call counts, by its last word if it is asked again."""

@@ -13,25 +13,34 @@ from agentctl.runs.finder import Finder
 from agentctl.runs.likeness import Twin, twins_among
 from agentctl.runs.project import Project
 from agentctl.runs.reliability import Reliability
+from agentctl.runs.usage import temp_calls
 
 PROMOTE, SKIP = "promote", "skip"
 _RELIABLE = 0.75
 _PLACES_SHOWN = 3
 
 _RUN_FOLDER = re.compile(r"\{\{\s*RUN_DIR\s*\}\}|\.agentctl/runs/")
+_LINK = re.compile(r"(?:https?://|(?:[\w-]+\.)+(?:com|org|net|io|dev|gov|edu)/)")
 _PLACE = re.compile(
     r"""(?<![\w./\\~<:@}*-])(?:
-        https?://[^\s<>"'`)\]]+
+        LINK[^\s<>"'`)\]]*
         | \{\{\s*RUN_DIR\s*\}\}[\w./-]*
         | (?:~|\.\.?)/[\w.-]+[\w./-]*              # ./out, ~/notes
         | /(?!dev/)[\w.-]+/[\w./-]+                # /srv/data, but not /review
         | [A-Za-z]:\\[\w.\\-]+
         | (?:[\w.-]+/)+[\w-]+\.[a-z][a-z0-9]{0,4}\b   # src/app.py
         | (?:[\w.-]+/)+(?![\w.*{<-])               # src/billing/, but not and/or
-    )""",
+    )""".replace("LINK", _LINK.pattern),
     re.VERBOSE,
 )
 _PRODUCTS = re.compile(r"[A-Z][\w.]*(?:/[\w.]+)*/[A-Z]\w*\.js")  # React/Next.js
+# Any other link is taken for documentation, which serves every flow alike.
+_LINK_OF_ONE_JOB = re.compile(
+    r"""^https?://(?:[\w-]+|[\d.]+|[\w.-]+\.(?:local|internal|test))(?:[/?]|$)  # private host
+    | ^https?://[^/]+:\d+
+    | /(?:pull|issues|merge_requests)/\d+ | /commit/\w+""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -61,15 +70,22 @@ def advise(
     """`finder` is one over `others`. Without it only copies and near copies are noticed."""
     specs = [agent.parsed.spec("temp", path=agent.path) for agent in agents]
     twins = twins_among(specs, others, finder)
-    return [_advise(project, *each) for each in zip(specs, twins, strict=True)]
+    catalog = project.catalog()
+    return [_advise(project, catalog, *each) for each in zip(specs, twins, strict=True)]
 
 
 def places_in(prompt: str) -> list[str]:
     found = (place.rstrip(".,;:!?") for place in _PLACE.findall(prompt))
-    return [place for place in dict.fromkeys(found) if not _PRODUCTS.fullmatch(place)]
+    return [place for place in dict.fromkeys(found) if _ties_down(place)]
 
 
-def _advise(project: Project, agent: AgentSpec, twins: list[Twin]) -> Advice:
+def _ties_down(place: str) -> bool:
+    if _LINK.match(place):
+        return bool(_LINK_OF_ONE_JOB.search(place))
+    return not _PRODUCTS.fullmatch(place)
+
+
+def _advise(project: Project, catalog: Catalog, agent: AgentSpec, twins: list[Twin]) -> Advice:
     journal = project.journal
     tally = journal.tallies.of_agent(agent.id, "temp")
     runs, flows = journal.recorded.spread(agent.id, "temp")
@@ -98,6 +114,13 @@ def _advise(project: Project, agent: AgentSpec, twins: list[Twin]) -> Advice:
         verdict, deciding = f"use {twins[0].name} instead", [twins[0].sentence(agent)]
     else:
         verdict, deciding = (SKIP, against) if against else (PROMOTE, facts)
+    own = journal.calls.uncounted(temp_calls(journal, catalog, agent.name, agent.version)).calls
+    if own < tally.calls:
+        deciding = [
+            *deciding,
+            f"Of the {counted(tally.calls, 'call')} under this name, a promotion takes {own} "
+            "along; other definitions keep the rest.",
+        ]
     return Advice(agent.name, tally.calls, verdict, deciding, [*against, *facts], not agent.path)
 
 

@@ -1,5 +1,6 @@
 """A person's word on the answers of a run."""
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -13,18 +14,20 @@ from agentctl.runs.agent_files import bare_name
 from agentctl.runs.project import Project
 
 _LISTED = 8
+_INTO_A_STEP = re.compile(r"(?:\.\d+)?/")
 
 
 def rate(project: Project, run: RunRecord, step: str | None, good: bool | None) -> dict[str, str]:
     """Rates one step's answers, or all. None takes a rating back. Gives the agents' ids by key."""
-    answered = project.journal.signals.answered_steps(run.number)
+    answers = project.journal.signals.answers(run.number)
+    answered = {key: answer.agent for key, answer in answers.items()}
     if not answered:
         raise InvalidInput(
             f"No agent gave an answer in run {run.id}, so there is nothing to rate.",
             "Errors are counted by themselves.",
         )
     chosen = answered if step is None else _named(project, run, answered, step)
-    project.journal.signals.rate(run.number, chosen, good)
+    project.journal.signals.rate([answers[key] for key in chosen], good)
     return chosen
 
 
@@ -32,8 +35,8 @@ def _named(project: Project, run: RunRecord, answered: dict[str, str], step: str
     """By its key, or else with all its passes and elements: by number, variable or agent."""
     binding = _places_binding(project, run, step)
     for names_it in (
-        lambda key: step in (key, place_of(key)),
-        lambda key: place_of(key) in binding,
+        lambda key: step == key or _is_within(key, step),
+        lambda key: any(_is_within(key, place) for place in binding),
         lambda key: answered[key].removeprefix(NAMESPACE).casefold() == bare_name(step).casefold(),
     ):
         if found := {key: answered[key] for key in filter(names_it, answered)}:
@@ -43,6 +46,12 @@ def _named(project: Project, run: RunRecord, answered: dict[str, str], step: str
         f"No agent's answer in run {run.id} is called {step!r}.",
         f"Give a step's number, variable or agent: {', '.join(steps[:_LISTED])}.",
     )
+
+
+def _is_within(key: str, place: str) -> bool:
+    """An `each` or a sub-flow holds the steps inside it."""
+    holders = (key[: found.start()] for found in _INTO_A_STEP.finditer(key))
+    return place in map(place_of, (key, *holders))
 
 
 def _places_binding(project: Project, run: RunRecord, variable: str) -> set[str]:

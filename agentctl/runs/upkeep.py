@@ -250,7 +250,7 @@ def _checked(name: str, text: str) -> Stored:
 
 def _register(change: Change, agent: Stored, kind: OwnKind) -> AgentSpec:
     spec = agent.parsed.spec(kind, path=agent.path)
-    keep_file(change.journal, agent, kind)
+    keep_file(change.journal, agent, kind, if_new=True)
     if kind == "permanent":
         change.set_entry(spec.name, entry_for(change, spec))
     return spec

@@ -59,14 +59,9 @@ class Record:
         ran = (each for each in self.versions if each.tally.last and each is not version)
         return max(ran, key=lambda each: each.tally.last or 0, default=None)
 
-    def pick(self, reference: str | None) -> Version:
-        """By number (`2`, `v2`) or hash; by default the last that ran and differs from the file."""
+    def pick(self, reference: str) -> Version:
+        """By number (`2`, `v2`) or hash."""
         listed = f"`agentctl history {self.name}` lists its versions."
-        if reference is None:
-            if earlier := self.last_other_than(self.present):
-                return earlier
-            hint = f"Name one that never ran: {listed}" if self.versions[1:] else "Edit it first."
-            raise InvalidInput(f"No other version of {self.name} has run.", hint)
         wanted = reference.strip().lower()
         found = [each for each in self.versions if wanted.removeprefix("v") == str(each.number)]
         if not found and len(wanted) >= _FEWEST_DIGITS:
@@ -105,9 +100,12 @@ def keep_versions(journal: Journal, agents: Iterable[AgentSpec]) -> None:
             journal.versions.keep(agent, time.time(), file.content if file and is_it else None)
 
 
-def keep_file(journal: Journal, file: Stored, kind: OwnKind) -> None:
+def keep_file(journal: Journal, file: Stored, kind: OwnKind, *, if_new: bool = False) -> None:
+    """With `if_new`, a known version keeps its earlier text, so that a rewording can be undone."""
     if file.is_usable:
-        journal.versions.keep(file.parsed.spec(kind, path=file.path), time.time(), file.content)
+        agent = file.parsed.spec(kind, path=file.path)
+        if not (if_new and journal.versions.has(agent, None)):
+            journal.versions.keep(agent, time.time(), file.content)
 
 
 def _own_file(agent: AgentSpec) -> Stored | None:

@@ -65,7 +65,8 @@ def test_an_answer_is_not_called_good(project):
     "place",
     [
         *("src/billing/invoice.py", "./out", "../x.md", "~/notes", "/srv/app/data", "docs/"),
-        *("https://example.com/a?b=1", "{{RUN_DIR}}/a.md", r"C:\work\a.txt", "src/App.js"),
+        *("http://localhost:3000/a?b=1", "{{RUN_DIR}}/a.md", r"C:\work\a.txt", "src/App.js"),
+        *("https://wiki.internal/a", "http://10.0.0.7/a", "https://example.com/a/b/pull/12"),
     ],
 )
 def test_a_place_is_found(place):
@@ -78,6 +79,24 @@ def test_prose_is_no_place():
         "/review on **/*.py with 2>/dev/null, and answer <a>yes</a> / no. See e.g. README.md."
     )
     assert places_in(prose) == []
+
+
+def test_a_link_to_documentation_is_no_place():
+    links = (
+        "Follow [PEP 8](https://peps.python.org/pep-0008/), <https://owasp.org/Top10/a.html>, "
+        "docs.python.org/3/library/re.html and https://example.com/a/b/blob/main/docs/style.md."
+    )
+    assert places_in(links) == []
+
+
+def test_the_advice_says_when_a_promotion_takes_fewer_calls_along(project):
+    temp(project, prompt="First.", outcomes="pp")
+    assert "along" not in " ".join(advice_on(project).reasons)
+    clean_all(project, dry_run=False)
+    temp(project, prompt="Second.", outcomes="p")
+    assert "Of the 3 calls under this name, a promotion takes 1 " in advice_on(project).deciding[-1]
+    promote(project, find_temp(project, "scan"))
+    assert project.catalog().registry.entries["scan"]["usageCount"] == 1
 
 
 def test_paths_count_against_it_until_another_flow_uses_it(project):

@@ -4,6 +4,10 @@ import shutil
 
 import pytest
 
+from agentctl.runs import upkeep
+from agentctl.runs.rollback import plan_rollback, roll_back
+from agentctl.runs.versions import keep_versions, record_of
+from tests.evidence.library import opened, record, write_agent
 from tests.promises.record_workspace import STATE
 from tests.promises.test_stored import STORED
 from tests.support.model_server import Reply
@@ -23,6 +27,11 @@ def call(cli, times=1, name="critic"):
 
 def calls(cli, name="critic"):
     return [(each["calls"], each["current"]) for each in cli.json("history", name)]
+
+
+def changed_lines(cli, name):
+    lines = cli.json("diff", name)["diff"].splitlines()[2:]
+    return [line for line in lines if line[0] in "+-"]
 
 
 def signals(cli, name="critic"):
@@ -71,6 +80,51 @@ def test_the_default_is_the_last_version_that_ran_not_the_newest(cli, file):
     assert file.read_text() == FIRST
 
 
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_a_new_description_is_shown_and_undone_before_any_older_version(tmp_path, by_hand):
+    def save(text):
+        before, kind = upkeep.own_file(project, "critic", "edited")
+        upkeep.save_edit(project, before, upkeep.edited(before, text), kind)
+
+    def go_back():
+        roll_back(project, plan_rollback(project, record_of(project, "critic"), "critic", None))
+        return file.read_text()
+
+    with opened(tmp_path) as project:
+        file = write_agent(project, "critic")
+        for text in (FIRST, SECOND):
+            file.write_text(text)
+            record(project, "critic", "p")
+            keep_versions(project.journal, [project.resolve("critic").agent])
+        reworded = SECOND.replace("Judges", "Weighs")
+        (file.write_text if by_hand else save)(reworded)
+        assert [go_back(), go_back(), go_back()] == [SECOND, reworded, SECOND]
+        assert len(record_of(project, "critic").versions) == 2
+
+
+def test_a_rename_is_no_rewording_and_a_description_is(cli, file):
+    call(cli)
+    cli("rename", "critic", "judge")
+    assert cli.json("diff", "judge")["diff"] == ""
+    file = file.with_name("judge.md")
+    renamed = file.read_text()
+    file.write_text(renamed.replace("Judges", "Weighs"))
+    assert changed_lines(cli, "judge") == ["-description: Judges", "+description: Weighs"]
+    assert "earlier wording of v1" in cli("rollback", "judge", "--yes").out
+    assert file.read_text() == renamed
+
+
+def test_a_reused_answer_is_rated_where_it_was_made_and_an_each_as_a_whole(cli, file):
+    flow = 'each({{L}}):i => [critic:"do {i}"]:all -> critic:"sum up"'
+    for again in ((), ("--reuse", "last"), ("--reuse", "last")):
+        cli("run", "-e", flow, "-p", 'L=["a","b"]', *again)
+    assert len(cli.json("rate", "last", "good")["steps"]) == 3
+    cli("rate", "last", "all", "bad")
+    assert signals(cli)[-1] == (1, 2)
+    cli("rate", "last", "1", "none")
+    assert signals(cli)[-1] == (1, 0)
+
+
 def test_a_broken_file_can_be_rolled_back_and_is_kept(cli, file):
     call(cli)
     file.write_text("---\ndescription: Judges\n---\n")
@@ -104,7 +158,15 @@ def test_a_promotion_under_another_name_leaves_a_namesake_its_record(cli, file):
 def test_versions_from_a_journal_of_format_1_can_be_rolled_back_to(cli):
     shutil.copytree(STORED / "format-1", cli.root, dirs_exist_ok=True)
     (cli.root / STATE).rename(cli.root / ".agentctl")
-    file = cli.write("agents/critic.md", SECOND)
+    file = cli.root / "agents/critic.md"
+    file.write_text(file.read_text().replace("critic one", "best"))
+    assert changed_lines(cli, "critic") == [
+        "-description: The critic one",
+        "+description: The best",
+    ]
+    file.write_text(file.read_text().replace("best", "critic one") + "More.\n")
+    assert changed_lines(cli, "critic") == ["+More."]
+    file.write_text(SECOND)
     assert signals(cli) == (1, (0, 1), (0, 0), (0, 0))
     cli("rollback", "critic", "--yes")
     assert calls(cli) == [(4, True), (0, False)]

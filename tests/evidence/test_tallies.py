@@ -11,6 +11,7 @@ from agentctl.core.model import Usage
 from agentctl.journal.calls import Selection, Transfer
 from agentctl.journal.format_2 import DAY
 from agentctl.journal.journal import Journal
+from agentctl.journal.signals import Answer
 from agentctl.runs.trends import Trends
 
 AGENTS = st.sampled_from("ab")
@@ -43,7 +44,7 @@ def test_the_running_sums_are_those_of_the_calls(actions, since):
             journal.calls.record(1, StepRevised(rest[0], "", Outcome("failed")))
             latest["failed"] = True
         elif action == "rate":
-            journal.signals.rate(1, rest[:1], rest[1])
+            journal.signals.rate([Answer("", 1, rest[0])], rest[1])
             latest["rating"] = rest[1]
         else:
             journal.calls.transfer(Transfer(Selection(rest[0], "temp", 99), rest[1], "temp"))

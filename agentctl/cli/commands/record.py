@@ -41,14 +41,15 @@ def diff(
 ) -> None:
     """Show how an agent differs from an earlier version."""
     from agentctl.cli.views.diffs import diff_lines, show_diff
-    from agentctl.runs.rollback import text_of
+    from agentctl.runs.rollback import earlier, kept_text, text_of
     from agentctl.runs.versions import record_of
 
     record = record_of(open_project(), name)
     new = record.pick(other) if other else record.latest
-    old = record.pick(version) if version else record.last_other_than(new) or new
-    labels = f"{record.name} {old.label}", f"{record.name} {new.label}"
-    lines = diff_lines(text_of(record, old), text_of(record, new), *labels)
+    old = record.pick(version) if version else earlier(record, new) or new
+    new_label = f"{new.label}, reworded" if old is new else new.label
+    labels = f"{record.name} {old.label}", f"{record.name} {new_label}"
+    lines = diff_lines(kept_text(record, old), text_of(record, new), *labels)
     if as_json:
         output.as_json({"from": old.hash, "to": new.hash, "diff": "\n".join(lines)})
     elif lines:
@@ -72,7 +73,7 @@ def rollback(
     project = open_project()
     record = record_of(project, name)
     plan = plan_rollback(project, record, name, version)
-    changed = plan.version is not record.present
+    changed = plan.changes_anything
     if changed and not yes:
         before = plan.before.content.decode(errors="replace")
         lines = diff_lines(before, plan.after.text, "the file", plan.version.label)
@@ -88,11 +89,12 @@ def rollback(
         was = present.hash if present else None
         output.as_json({"id": record.id, "from": was, "to": plan.version.hash, "changed": changed})
     elif changed:
-        output.result(f"Rolled {record.name} back to {plan.version.label}")
+        words = "the earlier wording of " if plan.version is present else ""
+        output.result(f"Rolled {record.name} back to {words}{plan.version.label}")
         if present:
             output.explain(f"Undo: agentctl rollback {record.name} v{present.number}")
     else:
-        same = plan.version is present
+        same = not plan.changes_anything
         output.say(f"The file is {plan.version.label} already." if same else "Nothing was changed.")
 
 

@@ -8,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from agentctl.cli import output
-from agentctl.cli.views.compare_summary import counted, summary, verdict_words
+from agentctl.cli.views.compare_summary import summary, verdict_words
 from agentctl.cli.views.figures import amount, duration, money, spending
 from agentctl.cli.views.tables import show_table
 from agentctl.core.model import Usage
+from agentctl.core.text import counted
 from agentctl.core.wording import task_in
 from agentctl.runs.compare.comparison import Answer, Case, Comparison
 from agentctl.runs.compare.findings import finding, totals, winners

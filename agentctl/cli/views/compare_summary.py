@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from agentctl.cli.views.figures import duration, money, spending
 from agentctl.core.cases import FEWEST_CASES
 from agentctl.core.model import Usage
+from agentctl.core.text import counted
 from agentctl.runs.compare.comparison import Comparison, Winner
 from agentctl.runs.compare.findings import finding, totals, winners
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def verdict_words(comparison: Comparison) -> dict[Winner, str]:
@@ -73,10 +70,13 @@ def _answer(comparison: Comparison) -> str:
             return f"Too few cases to say: that takes {FEWEST_CASES} with a clear verdict."
         case "not-judged":
             differ = sum(not case.is_same for case in pairs)
-            how = "A stronger --judge" if comparison.judge else "Read them, or --judge MODEL"
-            advice = f" {how} gives a verdict." if differ else " That is too few to say."
             prompts = counted(len(pairs), "prompt")
-            return f"Not judged: the answers differ on {differ} of {prompts}.{advice}"
+            if not differ:
+                return f"Too few cases to say: the answers are the same, on only {prompts}."
+            how = "A stronger --judge" if comparison.judge else "Read them, or --judge MODEL"
+            return (
+                f"Not judged: the answers differ on {differ} of {prompts}. {how} gives a verdict."
+            )
 
 
 def _trade(comparison: Comparison) -> Iterator[str]:

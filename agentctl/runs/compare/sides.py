@@ -33,11 +33,6 @@ class Sides:
     candidate: Side
 
 
-def standing_version(record: Record) -> Version:
-    """The file's; for an agent that has none any more, the last one that ran."""
-    return record.present or max(reversed(record.versions), key=lambda v: v.tally.last or 0)
-
-
 def choose_sides(
     project: Project,
     record: Record,
@@ -45,7 +40,7 @@ def choose_sides(
     against: str | None,
     model: str | None,
 ) -> Sides:
-    own = standing_version(record)
+    own = record.latest
     spec = record.current or own.spec
     forced = None if model is None else model_for(project, _local(spec), model).ref
     if against is None and forced:
@@ -60,7 +55,7 @@ def choose_sides(
 
     other = _earlier(record, own) if against is None else _named(project, record, against)
     if isinstance(other, Record):
-        theirs = standing_version(other)
+        theirs = other.latest
         rival = _local(other.current or theirs.spec)
         first = forced or _used(calls, own) or _used(calls) or model_for(project, spec, None).ref
         keeps_model = not spec.remote and rival.model in (None, "inherit", spec.model)
@@ -108,13 +103,12 @@ def remote_refusal(agent: AgentSpec) -> InvalidInput:
 
 def _earlier(record: Record, own: Version) -> Version:
     _local(own.spec)
-    ran = [each for each in record.versions if each is not own and each.tally.last]
-    if not ran:
+    if not (other := record.last_other_than(own)):
         raise InvalidInput(
             f"There is nothing to compare: no version of {record.name} but {own.label} has run.",
-            "Edit it first, or give --model M or --against VERSION|AGENT.",
+            "Edit its prompt, tools or model first, or give --model M or --against VERSION|AGENT.",
         )
-    return max(ran, key=lambda each: each.tally.last or 0)
+    return other
 
 
 def _named(project: Project, record: Record, against: str) -> Version | Record:
