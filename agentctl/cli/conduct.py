@@ -1,7 +1,7 @@
 """Takes a run through the terminal: the view, the result, promotion and cleanup."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
@@ -19,11 +19,15 @@ from agentctl.runs.agent_files import Stored
 from agentctl.runs.choices import Choices
 from agentctl.runs.cleanup import Cleaned, clean_after_run
 from agentctl.runs.execution import Execution
+from agentctl.runs.person import Person
 from agentctl.runs.promotion import is_promoted
 from agentctl.runs.report import run_result
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
+from agentctl.runs.stream import Listener
 from agentctl.runs.temp_files import temp_agents_of, wanted_names
+
+Engine = Callable[[Listener, Person | None], Ending]
 
 _EXIT_CODES = {
     "completed": ExitCode.DONE,
@@ -49,8 +53,17 @@ def conduct(
     as_json: bool,
     directory: str | None,
 ) -> ExitCode:
+    def engine(listener: Listener, person: Person | None) -> Ending:
+        return Execution(run, choices, secrets, [listener], person, replies or {}).to_its_end()
+
+    return conduct_with(run, engine, secrets, as_json=as_json, directory=directory)
+
+
+def conduct_with(
+    run: Run, engine: Engine, secrets: Mapping[str, str], *, as_json: bool, directory: str | None
+) -> ExitCode:
     began = time.monotonic()
-    ending = _execute(run, choices, secrets, replies)
+    ending = _execute(run, engine, secrets)
     endings.show_summary(run, ending, time.monotonic() - began)
     after = _Aftermath(_EXIT_CODES[ending.status])
     if ending.status == "completed":
@@ -70,9 +83,7 @@ def _set_apart(ending: Ending) -> None:
     endings.show_result(ending)
 
 
-def _execute(
-    run: Run, choices: Choices, secrets: Mapping[str, str], replies: Mapping[str, Reply] | None
-) -> Ending:
+def _execute(run: Run, engine: Engine, secrets: Mapping[str, str]) -> Ending:
     view = None
     if output.console(stderr=True).is_interactive:
         from agentctl.cli.views.live import LiveView
@@ -83,9 +94,7 @@ def _execute(
         hider = Secrets(secrets, run.project.env)
         person = TerminalPerson(run.plan, hider, view.set_aside if view else nullcontext)
     with view.shown() if view else nullcontext():
-        return Execution(
-            run, choices, secrets, [view or Lines()], person, replies or {}
-        ).to_its_end()
+        return engine(view or Lines(), person)
 
 
 def _settle(run: Run, after: _Aftermath) -> None:

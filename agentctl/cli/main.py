@@ -31,8 +31,10 @@ from agentctl.cli.commands import (
     temp,
     trust,
     upkeep,
+    worker,
 )
 from agentctl.cli.shared import whole_words_in_bash
+from agentctl.cli.temporal_flags import with_temporal_flags
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _GROUPS = {
@@ -57,11 +59,15 @@ _GROUPS = {
     ),
     "Search": (find.find, matching.recommend, matching.can),
     "Other tools": (exchange.import_, exchange.export, mcp.mcp),
-    "Other machines": (remote.register, remote.health, serve.serve),
+    "Other machines": (remote.register, remote.health, serve.serve, worker.worker),
     "Flows": (design.design, flows.check, flows.graph, flows.test, flows.schedule),
     "Runs": (running.resume, control.ps, control.stop, control.policy, history.runs, history.logs),
     "Setup": (models.models, trust.trust, upkeep.init),
 }
+_ON_TEMPORAL = (
+    *(running.run, running.resume, worker.worker, flows.schedule),
+    *(control.ps, control.stop, control.policy, history.runs, history.logs),
+)
 
 app = typer.Typer(
     name="agentctl",
@@ -72,7 +78,11 @@ app = typer.Typer(
 for panel, commands in _GROUPS.items():
     for command in commands:
         parser = running.RunCommand if command is running.run else None
-        app.command(command.__name__.rstrip("_"), cls=parser, rich_help_panel=panel)(command)
+        app.command(command.__name__.rstrip("_"), cls=parser, rich_help_panel=panel)(
+            with_temporal_flags(command, brief=command is not worker.worker)
+            if command in _ON_TEMPORAL
+            else command
+        )
 app.command("usage", hidden=True)(stats.stats)
 
 

@@ -21,6 +21,9 @@ Promote = Annotated[
     typer.Option("--promote", metavar="a,b|all|none", help="The temp agents to keep, unasked."),
 ]
 KeepTemp = Annotated[bool, typer.Option("--keep-temp", help="Clean nothing up afterwards.")]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Print its id, and leave.", rich_help_panel="Temporal")
+]
 Allow = Annotated[
     list[str] | None,
     typer.Option(

@@ -28,6 +28,16 @@ def open_project(start: Path = Path(), *, here: bool = False) -> "Project":
     return project
 
 
+def open_up_to_date() -> "Project":
+    """For a command that reads counts: runs on Temporal have gone on since the last look."""
+    project = open_project()
+    if any(link.run.status == "running" for link in project.journal.links.open_ones()):
+        from agentctl.cli.distant import Distant
+
+        Distant(project).refresh()
+    return project
+
+
 @contextmanager
 def whole_words_in_bash() -> Iterator[None]:
     """Bash hands `plugin:na` over as three words, and replaces only what follows the colon."""

@@ -54,8 +54,12 @@ class BudgetExceeded(AgentctlError, Suspended):
 
     exit_code = ExitCode.PAUSED
 
-    def __init__(self, message: str, remedy: str = "") -> None:
+    def __init__(
+        self, message: str, remedy: str = "", needed: tuple[float, float] = (0, 0)
+    ) -> None:
         super().__init__(message)
+        # Dollars and tokens.
+        self.needed = needed
         # The flag, or for an agent the setting, that would let a run go on.
         self.remedy = remedy
 

@@ -178,6 +178,8 @@ class Asked(BaseEvent):
     kind: Matter = "checkpoint"
     rule: str | None = None
     """The `--allow` rule that would settle it; for a budget, the flag or setting to raise."""
+    grantable: bool = True
+    """False for a tool that only a worker's flags can grant."""
 
 
 class Answered(BaseEvent):

@@ -25,6 +25,8 @@ class StepRequest:
     retries: int = 0
     guarded: bool = False
     """Whether a guard will see a failure. If none will, a failure ends the run."""
+    queue: str | None = None
+    """The Temporal task queue that it is pinned to. A local run has none, and takes no notice."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

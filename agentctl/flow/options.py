@@ -1,5 +1,6 @@
 """The options in brackets after a step's or a checkpoint's name."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
@@ -32,9 +33,14 @@ def _model(text: str) -> str | None:
     return text if text and "{" not in text and not text.startswith("$") else None
 
 
+def _queue(text: str) -> str | None:
+    return text if re.fullmatch(r"[\w.:/@-]{1,200}", text) else None
+
+
 COMMAND_OPTIONS: dict[str, Option] = {
     "timeout": ("timeout", _seconds, "a length of time, such as 90s or 5m"),
     "retries": ("retries", _whole_number(0, _MOST_RETRIES), f"a number up to {_MOST_RETRIES}"),
+    "queue": ("queue", _queue, "the name of a Temporal task queue, such as gpu"),
 }
 AGENT_OPTIONS: dict[str, Option] = {
     "model": ("model", _model, "a tier or a model, such as haiku or openai:NAME"),

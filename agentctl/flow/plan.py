@@ -131,6 +131,7 @@ class CallAgent(BaseNode):
     fields: list[FieldPath] = []
     listed: bool = False
     """The flow takes the answer apart into elements."""
+    queue: str | None = None
 
     @property
     def is_auto(self) -> bool:
@@ -146,6 +147,7 @@ class RunCommand(BaseNode):
     retries: int = 0
     numbers: list[int] = []
     """Which of its values stand in arithmetic."""
+    queue: str | None = None
 
 
 class Checkpoint(BaseNode):

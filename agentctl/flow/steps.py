@@ -37,6 +37,7 @@ async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Ho
         timeout=node.timeout,
         retries=node.retries,
         guarded=lane.guarded,
+        queue=node.queue,
     )
     result = replace(result, outcome=await host.call_agent(call))
     if result.outcome.status != "passed":
@@ -80,6 +81,7 @@ async def run_command(node: plan.RunCommand, lane: Lane, host: Host) -> Result:
         timeout=node.timeout,
         retries=node.retries,
         guarded=lane.guarded,
+        queue=node.queue,
     )
     return replace(result, outcome=await host.run_command(command))
 

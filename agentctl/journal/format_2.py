@@ -150,6 +150,20 @@ _TALLIES = (
         WHERE agent IS NOT NULL""",
 )
 
+_LINKS = (
+    # One row for each Temporal workflow that has carried a run.
+    """CREATE TABLE links (
+        number INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs,
+        server TEXT NOT NULL,
+        workflow TEXT NOT NULL UNIQUE,
+        position INTEGER NOT NULL DEFAULT 0,
+        is_open INTEGER NOT NULL DEFAULT 1,
+        is_settled INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE INDEX links_by_run ON links (run)",
+)
+
 FORMAT_2: "Migration" = (
     *_COLUMNS,
     *_FROM_EVENTS,
@@ -157,4 +171,5 @@ FORMAT_2: "Migration" = (
     _VERSIONS,
     _keep_versions_from_plans,
     _VERSIONS_OF_RENAMED,
+    *_LINKS,
 )

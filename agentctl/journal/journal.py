@@ -4,6 +4,7 @@ from pathlib import Path
 
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
+from agentctl.journal.links import Links
 from agentctl.journal.orders import Orders
 from agentctl.journal.outages import Outages
 from agentctl.journal.recorded import Recorded
@@ -24,6 +25,7 @@ class Journal:
         self.recorded = Recorded(self._db)
         self.signals = Signals(self._db)
         self.versions = Versions(self._db)
+        self.links = Links(self._db, self.runs)
         self.orders = Orders(self._db)
         self.removals = Removals(self._db)
         self.outages = Outages(self._db)

@@ -52,14 +52,14 @@ class Runs:
     def append(self, run: RunRecord, event: Event) -> None:
         """When this returns, the event and all that follows from it are on disk."""
         with self._db.transaction():
-            self._append(run, event)
+            self.append_within(run, event)
 
     def add_whole(self, run: str, flow: str, events: Sequence[Event]) -> None:
         """A run that has already ended, and has no Plan."""
         with self._db.transaction():
             record = self._insert(run, flow, events[0].time)
             for event in events:
-                self._append(record, event)
+                self.append_within(record, event)
 
     def _insert(self, run: str, flow: str, time: float) -> RunRecord:
         statement = "INSERT INTO runs (id, flow, status, started) VALUES (?, ?, 'running', ?)"
@@ -67,7 +67,8 @@ class Runs:
             self._db.run(statement, run, flow, time), run, flow, "running", time, None, None
         )
 
-    def _append(self, run: RunRecord, event: Event) -> None:
+    def append_within(self, run: RunRecord, event: Event) -> None:
+        """Within the caller's transaction."""
         encoded = msgspec.json.encode(event).decode()
         number = self._db.run("INSERT INTO events (run, event) VALUES (?, ?)", run.number, encoded)
         self._calls.record(run.number, event, number)

@@ -1,5 +1,6 @@
 """What the agents of unfinished runs are doing, as their journalled events tell."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -61,7 +62,10 @@ class Activities:
         self._project = project
         self._known: dict[str, Activity] = {}
 
-    def now(self, *, with_failed: bool) -> list[Activity]:
+    def now(
+        self, *, with_failed: bool, in_flight: Mapping[str, Sequence[Event]] | None = None
+    ) -> list[Activity]:
+        """`in_flight` has, by run, the events that Temporal's workers have yet to report."""
         runs = self._project.journal.runs
         records = (with_true_status(self._project, run) for run in runs.unfinished())
         shown = [
@@ -74,4 +78,6 @@ class Activities:
             for number, event in runs.events_after(run, activity.seen):
                 activity.learn(event)
                 activity.seen = number
+            for event in (in_flight or {}).get(run.id, ()):
+                activity.learn(event)
         return list(self._known.values())

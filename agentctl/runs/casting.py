@@ -19,7 +19,7 @@ from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
 
 if TYPE_CHECKING:
-    from agentctl.runs.finder import Finder, Found
+    from agentctl.runs.finder import Finder
 
 
 def candidates(project: Project) -> list[AgentSpec]:
@@ -27,10 +27,6 @@ def candidates(project: Project) -> list[AgentSpec]:
     catalog = project.catalog()
     shadowed = catalog.shadowed()
     return [a for a in catalog.agents() if a.kind != "temp" and a.path not in shadowed]
-
-
-def chosen(key: str, best: "Found", fallback: AgentSpec) -> AgentChosen:
-    return AgentChosen(key, fallback if best.weak else best.agent, round(best.score, 3), best.weak)
 
 
 class Casting:
@@ -73,8 +69,11 @@ class Casting:
 
     async def _search(self, vacancy: Vacancy) -> AgentChosen:
         task = self._secrets.hide(vacancy.task)
-        [[best]] = await asyncio.to_thread(self._finder.search, [task], 1)
-        return chosen(vacancy.key, best, vacancy.fallback)
+        [found] = await asyncio.to_thread(self._finder.search, [task], 1)
+        score = round(found[0].score, 3) if found else 0.0
+        if not found or found[0].weak:
+            return AgentChosen(vacancy.key, vacancy.fallback, score, weak=True)
+        return AgentChosen(vacancy.key, found[0].agent, score)
 
     async def _prepare_model(self, agent: AgentSpec, model: str | None) -> None:
         run, step = self._run, plan.CallAgent(0, agent.name, [], model)

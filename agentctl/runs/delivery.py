@@ -1,6 +1,7 @@
 """Delivers one attempt at a step through the runtime, and journals how it went."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agentctl.core.agent import AgentSpec
@@ -34,6 +35,7 @@ from agentctl.runtime.gate import StepGate
 from agentctl.runtime.handling import Done
 from agentctl.runtime.ids import AgentId
 from agentctl.runtime.member import Member
+from agentctl.runtime.policy import Amount
 
 
 def text_of(request: Request) -> str:
@@ -51,6 +53,10 @@ class Courier:
     desk: Desk
     halt: str | None = None
     """Set by an error that every further call would meet; nothing is sent while it stands."""
+    outgoing: Callable[[str], str] = str
+    """Makes of a prompt or script, as it is journalled, what is really sent."""
+    shortfall: Amount | None = None
+    """What the request needed that last found no room in a budget."""
 
     def model_for(self, request: Request) -> ModelChoice | None:
         return None if isinstance(request, Command) else self._choice(request)
@@ -69,7 +75,8 @@ class Courier:
             self._refuse_if_halted()
             started = self._start(request, text)
             began = time.monotonic()
-            done = await self._send(request, text, AgentId(agent_type, request.key), member)
+            recipient = AgentId(agent_type, request.key)
+            done = await self._send(request, self.outgoing(text), recipient, member)
             finished = self._finish(request, started, done, time.monotonic() - began)
             finished.final = last and not done.halts
             self.stream.publish(finished)
@@ -144,6 +151,7 @@ class Courier:
         try:
             done: Done = await self.crew.runtime.call(message, recipient)
         except BudgetExceeded as over:
+            self.shortfall = Amount(*over.needed)
             asked = Asked(request.key, request.label, str(over), kind="budget", rule=over.remedy)
             self.stream.publish(asked)
             self.stream.publish(StepWaits(request.key, True))

@@ -51,7 +51,7 @@ class Desk:
 
     async def ask(self, request: Inquiry) -> Reply:
         """Raises `Paused` when nobody answers."""
-        asked, digest = _as_event(request), self._past.digest(request)
+        asked, digest = as_event(request), self._past.digest(request)
         if reply := self._past.reply(request):
             self._stream.show_again(Answered(request.key, asked.name, digest, reply, asked.kind))
             return reply
@@ -108,7 +108,7 @@ class Desk:
         raise self.pause(asked)
 
 
-def _as_event(request: Inquiry) -> Asked:
+def as_event(request: Inquiry) -> Asked:
     match request:
         case Stop():
             return Asked(request.key, f"@{request.node.name}", request.question)
@@ -117,5 +117,6 @@ def _as_event(request: Inquiry) -> Asked:
         case Query():
             return Asked(request.key, request.label, request.question, kind="question")
         case Permission():
-            rule = request.leave.rule
-            return Asked(request.key, request.label, request.question, kind="permission", rule=rule)
+            asked = Asked(request.key, request.label, request.question, kind="permission")
+            asked.rule, asked.grantable = request.leave.rule, request.grantable
+            return asked

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, AgentInterrupted
@@ -22,6 +23,7 @@ from agentctl.runs.notices import notices
 from agentctl.runs.options import Options
 from agentctl.runs.past import Reusable
 from agentctl.runs.person import Person
+from agentctl.runs.project import Project
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Listener, Stream
@@ -48,9 +50,8 @@ class Execution:
         run, project = self.run, self.run.project
         self._secrets = Secrets(self.secret_values, project.env)
         self._past = run.past(self._secrets)
-        self._stream = Stream(
-            project.journal.runs, run.record, self._secrets, self.listeners, self._past.progress
-        )
+        store = partial(project.journal.runs.append, run.record)
+        self._stream = Stream(store, self._secrets, self.listeners, self._past.progress)
         self._granted = [*parse_rules(project.settings.allow), *run.options.allow]
         self._rules = Rules(self._granted)
         self._dirs = [run.scratch, *map(Path, (*project.settings.add_dirs, *run.options.add_dirs))]
@@ -74,11 +75,7 @@ class Execution:
             stream.publish(notice)
         ending = asyncio.run(self._interpret())
         stream.publish(RunEnded(ending.status, ending.error, ending.redo))
-        try:
-            catch_up(run.project)
-        except AgentctlError as error:
-            text = f"Usage counts wait in the journal. {error.message} {error.hint or ''}"
-            stream.publish(Notice(text.strip(), warning=True))
+        count_usage(run.project, stream.publish)
         return _without_secrets(ending, self._secrets)
 
     async def _interpret(self) -> Ending:
@@ -159,6 +156,14 @@ class Execution:
             return Reusable("", (), self._secrets)
         earlier = find_run(project, reference)
         return Reusable(earlier.id, project.journal.runs.events(earlier), self._secrets)
+
+
+def count_usage(project: Project, tell: Listener) -> None:
+    try:
+        catch_up(project)
+    except AgentctlError as error:
+        text = f"Usage counts wait in the journal. {error.message} {error.hint or ''}"
+        tell(Notice(text.strip(), warning=True))
 
 
 def _without_secrets(ending: Ending, secrets: Secrets) -> Ending:

@@ -1,7 +1,7 @@
 """Looks runs up."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from agentctl.core.errors import InvalidInput
 from agentctl.core.events import Event
@@ -56,8 +56,9 @@ def _trimmed(run: RunRecord) -> InvalidInput:
 
 
 def latest_unfinished(project: Project) -> RunRecord:
-    for run in project.journal.runs.unfinished():
-        return run
+    journal = project.journal
+    if waiting := [*journal.runs.unfinished()[:1], *journal.links.last_unsettled()]:
+        return max(waiting, key=lambda run: run.number)
     for run in project.journal.runs.last_trimmed(unfinished=True):
         raise _trimmed(run)
     raise InvalidInput("There is no unfinished run to resume.", _LISTED)
@@ -75,7 +76,9 @@ def run_to_reuse(project: Project, reference: str, flow: str) -> str:
     raise InvalidInput(f"{flow} has not run here before.", "Leave --reuse out, or name a run.")
 
 
-def follow(project: Project, run: RunRecord) -> Iterator[Event]:
+def follow(
+    project: Project, run: RunRecord, between: Callable[[], object] = lambda: None
+) -> Iterator[Event]:
     """Its events so far, and then the new ones, until it is no longer running."""
     seen = 0
     while True:
@@ -86,6 +89,7 @@ def follow(project: Project, run: RunRecord) -> Iterator[Event]:
         if not was_live:
             return
         time.sleep(POLL_SECONDS)
+        between()
 
 
 def is_live(project: Project, run: RunRecord) -> bool:

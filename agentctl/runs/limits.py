@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
-from agentctl.core.settings import Limits
+from agentctl.core.settings import Limits, Settings
 from agentctl.flow import plan
 from agentctl.models.prices import has_price
 from agentctl.models.refs import is_claude_code
@@ -16,11 +16,10 @@ from agentctl.runs.project import Project
 from agentctl.runtime.policy import Policy
 
 
-class RunLimits:
-    def __init__(self, flags: Limits, project: Project) -> None:
+class AgentLimits:
+    def __init__(self, flags: Limits, settings: Settings) -> None:
         self.flags = flags
-        self._project = project
-        self._settings = project.settings
+        self._settings = settings
 
     @property
     def of_run(self) -> Limits:
@@ -35,6 +34,12 @@ class RunLimits:
         """For the timeout, the turns and the cap on an answer."""
         own = self.of_agent(agent) if agent else Limits()
         return self.flags.over(own).over(self._settings)
+
+
+class RunLimits(AgentLimits):
+    def __init__(self, flags: Limits, project: Project) -> None:
+        super().__init__(flags, project.settings)
+        self._project = project
 
     def check(self, flow: plan.Plan, choices: Choices) -> None:
         self.check_budget(Policy(self.of_run), (choice.ref for choice in choices.values()))

@@ -28,12 +28,18 @@ def set_policy(project: Project, run: RunRecord, limits: Limits) -> Limits:
     try:
         wait_while(run, lambda: number in orders.open(run) and is_live(project, run))
         if number in orders.open(run):
-            with reopen(project, run) as reopened:
-                reopened.options = reopened.options.updated(Options(limits=limits))
-                reopened.store_options()
+            with reopen(project, run):
+                store_limits(project, run, limits)
     finally:
         orders.remove(number)
     return _stored_options(project, run).limits.over(project.settings)
+
+
+def store_limits(project: Project, run: RunRecord, limits: Limits) -> Limits:
+    """For a resume. Gives the limits as they stand afterwards."""
+    options = _stored_options(project, run).updated(Options(limits=limits))
+    project.journal.runs.store_options(run, msgspec.json.encode(options))
+    return options.limits.over(project.settings)
 
 
 def _stored_options(project: Project, run: RunRecord) -> Options:

@@ -1,22 +1,34 @@
 """The Host of a real run: an answer comes from the journal if it is there, else from the world."""
 
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Decided, Judgement, Outcome, Reply, StepFinished, StepRevised
 from agentctl.flow.host import AgentCall, Command, Confirmation, Halted, Question, Stop, Vacancy
-from agentctl.runs.delivery import Courier, text_of
+from agentctl.models.choice import ModelChoice
+from agentctl.runs.delivery import text_of
 from agentctl.runs.desk import Desk
 from agentctl.runs.past import Past, Request, Reusable
 from agentctl.runs.stream import Stream
 
 
+class Carrier(Protocol):
+    """Has one attempt at a step made: in this process, or on a Temporal worker."""
+
+    halt: str | None
+
+    def model_for(self, request: Request) -> ModelChoice | None: ...
+
+    async def deliver(self, request: Request, text: str, *, last: bool) -> StepFinished: ...
+
+
 class LocalHost:
     def __init__(
         self,
-        courier: Courier,
+        courier: Carrier,
         desk: Desk,
         stream: Stream,
         past: Past,

@@ -29,9 +29,17 @@ def take(project: Project, run: str) -> "BaseFileLock":
     return lock
 
 
+def is_held(project: Project, run: str) -> bool:
+    if lock := _try_lock(project, run, 0.05):
+        lock.release()
+    return lock is None
+
+
 def with_true_status(project: Project, run: RunRecord) -> RunRecord:
     """A run whose process died is interrupted, though it could not say so."""
-    if run.status != "running" or (lock := _try_lock(project, run.id, 0.05)) is None:
+    if run.status != "running" or ((link := project.journal.links.of(run)) and link.is_open):
+        return run
+    if (lock := _try_lock(project, run.id, 0.05)) is None:
         return run
     try:
         # It may have ended in good order since it was read.

@@ -53,6 +53,7 @@ def prepare(
     *,
     needs_values: bool = True,
     allows_unknown: bool = False,
+    needs_secrets: bool = True,
 ) -> Prepared:
     unknown: list[str] = []
     compiled = compile_in(project, source, given, unknown=unknown if allows_unknown else None)
@@ -60,12 +61,15 @@ def prepare(
         raise InvalidFlow(compiled.diagnostics)
     refuse_unknown(given, {*compiled.parameters, *compiled.declared})
     missing = [p for p in compiled.parameters.values() if p.name not in given and p.default is None]
+    missing = [p for p in missing if needs_secrets or not p.secret]
     if missing and needs_values:
         if ask is None:
             raise InvalidFlow(_report_missing(source, missing))
         # Definitions have values written into them, so the flow is compiled again.
         given = {**given, **{p.name: ask(p) for p in missing}}
-        return prepare(project, source, given, allows_unknown=allows_unknown)
+        return prepare(
+            project, source, given, allows_unknown=allows_unknown, needs_secrets=needs_secrets
+        )
     secrets = {
         name: given.get(name, compiled.parameters[name].default or "")
         for name in compiled.plan.secrets

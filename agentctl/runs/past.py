@@ -21,7 +21,7 @@ class Past:
     def __init__(self, history: Iterable[Event], secrets: Secrets, scratch: Path) -> None:
         self._secrets = secrets
         self._scratch = scratch
-        self._finished: dict[str, StepFinished] = {}
+        self.finished: dict[str, StepFinished] = {}
         self._answers: dict[str, Answered] = {}
         self._choices: dict[str, events.AgentChosen] = {}
         self._noted: dict[tuple[type, str], Event] = {}
@@ -40,7 +40,7 @@ class Past:
                 self.in_flight[event.key] = event
             case StepFinished():
                 self.in_flight.pop(event.key, None)
-                self._finished[event.key] = event
+                self.finished[event.key] = event
                 self._noted.pop((events.StepRevised, event.key), None)
             case events.RunStarted():
                 # A rule may have settled these since, which leaves no answer in the journal.
@@ -54,7 +54,7 @@ class Past:
                 self._noted[type(event), event.key] = msgspec.structs.replace(event, time=0.0)
             case events.RunEnded():
                 for key in event.redo:
-                    self._finished.pop(key, None)
+                    self.finished.pop(key, None)
                     self._answers.pop(key, None)
 
     def digest(self, request: Request | Inquiry) -> str:
@@ -76,7 +76,7 @@ class Past:
 
     def result(self, request: Request) -> StepFinished | None:
         """A failure counts only if a guard acted on it. Any other is what a resume is for."""
-        found = self._finished.get(request.key)
+        found = self.finished.get(request.key)
         if found is None or found.digest != self.digest(request):
             return None
         guarded = not isinstance(request, Question) and request.guarded

@@ -23,6 +23,8 @@ class Permission:
     key: str
     label: str
     leave: Leave
+    grantable: bool = True
+    """False where only a worker's flags can grant it."""
 
     @property
     def question(self) -> str:
@@ -79,6 +81,12 @@ def replies_for(
     if not reject and answer not in (ONCE, ALWAYS):
         # Neither --yes nor an answer meant for a checkpoint ever grants a tool.
         chosen = [asked for asked in chosen if asked.kind != "permission"]
+    for asked in () if reject else chosen:
+        if not asked.grantable:
+            raise InvalidInput(
+                f"Only a worker's own flags can grant {asked.rule}.",
+                "Start the workers with --allow or --ask for it, then resume.",
+            )
     listed = ", ".join(f"{asked.key} ({asked.name})" for asked in waiting.values()) or "nothing"
     if not chosen and (at or not yes):
         raise InvalidInput(

@@ -15,6 +15,7 @@ from agentctl.core.limits import EMBEDDED_CONTEXT_CHARACTERS
 from agentctl.flow.plan import Plan
 from agentctl.journal.runs import RunRecord
 from agentctl.runs import locks
+from agentctl.runs.changes import Change
 from agentctl.runs.choices import Choices
 from agentctl.runs.options import Options
 from agentctl.runs.past import Past
@@ -52,6 +53,13 @@ def new_run_id() -> str:
     return uuid.uuid4().hex[:8]
 
 
+def journal_run(change: Change, run: str, plan: Plan, options: Options, began: float) -> RunRecord:
+    keep_versions(change.journal, plan.agents)
+    needs = (agent.name for agent in plan.agents if agent.kind == "temp")
+    encode = msgspec.json.encode
+    return change.journal.runs.create(run, plan.file, began, encode(plan), encode(options), needs)
+
+
 @contextmanager
 def start(project: Project, plan: Plan, choices: Choices, options: Options) -> Iterator[Run]:
     if any(choice.embedded for choice in choices.values()):
@@ -62,15 +70,7 @@ def start(project: Project, plan: Plan, choices: Choices, options: Options) -> I
     lock = locks.take(project, run_id)
     try:
         with project.changing() as change:
-            record = change.journal.runs.create(
-                run_id,
-                plan.file,
-                time.time(),
-                msgspec.json.encode(plan),
-                msgspec.json.encode(options),
-                (agent.name for agent in plan.agents if agent.kind == "temp"),
-            )
-            keep_versions(change.journal, plan.agents)
+            record = journal_run(change, run_id, plan, options, time.time())
             warnings = write_definitions(change, plan)
         yield Run(project, record, plan, options, resumed=False, warnings=warnings)
     finally:
@@ -82,7 +82,11 @@ def reopen(project: Project, record: RunRecord) -> Iterator[Run]:
     lock = locks.take(project, record.id)
     try:
         # Another process may have finished it between the look and the lock.
-        if project.journal.runs.starting_with(record.id)[0].status == "completed":
+        record, link = (
+            project.journal.runs.starting_with(record.id)[0],
+            project.journal.links.of(record),
+        )
+        if record.status == "completed" and (link is None or link.is_settled):
             raise InvalidInput(
                 f"Run {record.id} has completed, so there is nothing to resume.",
                 f"`agentctl logs {record.id}` shows it.",

@@ -55,8 +55,8 @@ class Secrets:
     def hide(self, text: str) -> str:
         return self._secret.sub(lambda found: self._placeholders[found[0]], text)
 
-    def reveal(self, text: str) -> str:
-        return self._mark.sub(lambda found: self._values[found[0]], text)
+    def reveal(self, text: str, quoted: Callable[[str], str] = str) -> str:
+        return self._mark.sub(lambda found: quoted(self._values[found[0]]), text)
 
     def hidden(self, struct: T) -> T:
         """An event, or a part of one, with its texts hidden."""

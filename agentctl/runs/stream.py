@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from agentctl.core.events import Event, StepText
-from agentctl.journal.runs import RunRecord, Runs
 from agentctl.runs.secrets import Secrets
 
 Listener = Callable[[Event], None]
@@ -15,23 +14,23 @@ _SHOWN_CHARACTERS = 300
 class Stream:
     def __init__(
         self,
-        runs: Runs,
-        run: RunRecord,
+        store: Listener,
         secrets: Secrets,
         listeners: Sequence[Listener],
         learner: Listener,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """`learner` hears each event once; `listeners` also hear those that are replayed."""
         self._learner = learner
-        self._runs = runs
-        self._run = run
+        self._store = store
+        self._clock = clock
         self._secrets = secrets
         self._listeners = listeners
 
     def publish(self, event: Event) -> None:
-        event.time = time.time()
+        event.time = self._clock()
         event = self._secrets.hidden(event)
-        self._runs.append(self._run, event)
+        self._store(event)
         self._learner(event)
         self._tell(event)
 

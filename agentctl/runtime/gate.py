@@ -141,7 +141,7 @@ class StepGate:
         self.check()
         for policy in self._budgets:
             if not policy.could_afford(amount):
-                raise _over_budget(policy, amount)
+                raise over_budget(policy, amount)
         starts = (provider.next_start, *(policy.next_start for policy in self.policies))
         if (delay := max(starts) - asyncio.get_running_loop().time()) > 0:
             return min(delay, RECHECK_SECONDS)
@@ -153,7 +153,7 @@ class StepGate:
         return Amount(max(left, _LEAST_DOLLARS)) if left < math.inf else Amount()
 
 
-def _over_budget(policy: Policy, needed: Amount) -> BudgetExceeded:
+def over_budget(policy: Policy, needed: Amount) -> BudgetExceeded:
     amounts = (policy.budget, policy.spent, needed)
     if policy.spent.tokens + needed.tokens > policy.budget.tokens:
         key, (limit, spent, worst) = "token_budget", (f"{a.tokens:,.0f} tokens" for a in amounts)
@@ -164,4 +164,5 @@ def _over_budget(policy: Policy, needed: Amount) -> BudgetExceeded:
         f"{whose} is {limit}. {spent} of it is spent, and the next request may take up to {worst}"
         " (its input, estimated high, plus its cap on output).",
         f'agents."{policy.owner}".{key}' if policy.owner else f"--{key.replace('_', '-')}",
+        needed,
     )

@@ -87,7 +87,10 @@ def test_tables_fit_a_narrow_terminal_and_are_whole_in_a_pipe(cli):
     description = "Looks at everything " * 20 + "twice"
     cli.write("agents/scan.md", agent_text(description=description))
     cli("run", "-e", 'scan:"x"')
-    for command, start in (("list --kind permanent", "scan permanent 1"), ("stats", "scan 1/1 ·······█")):
+    for command, start in (
+        ("list --kind permanent", "scan permanent 1"),
+        ("stats", "scan 1/1 ·······█"),
+    ):
         _, row, *_ = cli.terminal(*command.split(), columns=32).wait().out.splitlines()
         assert row.split()[:3] == start.split()
     assert description in cli("list", env={"COLUMNS": "32"}).out

@@ -67,6 +67,11 @@ class Process:
     def alive(self):
         return self._process.is_alive()
 
+    @property
+    def said(self):
+        """Its standard error so far."""
+        return self._files[2].read_text()
+
     def signal(self, number=signal.SIGKILL):
         os.kill(self._process.pid, number)
 

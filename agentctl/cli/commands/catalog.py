@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import AgentName, Json, open_project
+from agentctl.cli.shared import AgentName, Json, open_up_to_date
 
 
 def list_(
@@ -31,7 +31,7 @@ def list_(
     from agentctl.cli.views.agents import listed_json, show_agents
     from agentctl.runs.usage import uses
 
-    project = open_project()
+    project = open_up_to_date()
     catalog = project.catalog()
     agents = [agent for agent in catalog.agents() if kind in (None, agent.kind)]
     agents.sort(key=lambda agent: (agent.name.casefold(), agent.id))
@@ -59,7 +59,7 @@ def show(name: AgentName, as_json: Json = False) -> None:
     from agentctl.runs.flows import flows_calling
     from agentctl.runs.usage import uses
 
-    project = open_project()
+    project = open_up_to_date()
     catalog = project.catalog()
     agent = project.resolve(name, catalog).agent
     [use] = uses(project, catalog, [agent])
@@ -77,7 +77,7 @@ def resolve(name: AgentName, as_json: Json = False) -> None:
     from agentctl.cli.views.agents import agent_json, place_json, show_resolution
     from agentctl.runs.usage import uses
 
-    project = open_project()
+    project = open_up_to_date()
     catalog = project.catalog()
     found = project.resolve(name, catalog)
     if as_json:

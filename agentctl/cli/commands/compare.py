@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output, run_flags
-from agentctl.cli.shared import AgentName, Json, complete_agent, open_project
+from agentctl.cli.shared import AgentName, Json, complete_agent, open_up_to_date
 from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def compare(
     from agentctl.runs.compare.comparison import prepare
     from agentctl.runs.compare.forecast import caveats, check_budget, forecast
 
-    project, limits = open_project(), run_flags.limits_from(ctx)
+    project, limits = open_up_to_date(), run_flags.limits_from(ctx)
     comparison = prepare(project, name, count=prompts, against=against, model=model, judge=judge)
     check_budget(project, comparison, limits)
     ahead, notes = forecast(project, comparison), list(caveats(comparison))

@@ -14,27 +14,31 @@ _WATCH_SECONDS = 0.5
 
 
 def ps(
+    ctx: typer.Context,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
     with_failed: Annotated[bool, typer.Option("--all", "-a", help="Failed runs too.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show unfinished runs, and what their agents are doing."""
+    from agentctl.cli.distant import Distant
     from agentctl.cli.views.activity import activity_json, activity_lines
     from agentctl.cli.views.tables import show_lines, watch_lines
-    from agentctl.runs.activity import Activities
+    from agentctl.runs.activity import Activities, Activity
 
     if watch and as_json:
         raise InvalidInput("--json prints one value, so it cannot --watch.", "Call it in a loop.")
     project = open_project()
-    activities = Activities(project)
+    activities, distant = Activities(project), Distant(project, ctx)
+
+    def now() -> list[Activity]:
+        project.look_again()
+        return activities.now(with_failed=with_failed, in_flight=distant.refresh().in_flight)
 
     def lines() -> list[str]:
-        project.look_again()
-        found = activities.now(with_failed=with_failed)
-        return activity_lines(found) if found else []
+        return activity_lines(found) if (found := now()) else []
 
     if as_json:
-        output.as_json([activity_json(each) for each in activities.now(with_failed=with_failed)])
+        output.as_json([activity_json(each) for each in now()])
     elif watch:
         watch_lines(lambda: lines() or [_NOTHING], _WATCH_SECONDS)
     elif table := lines():
@@ -44,6 +48,7 @@ def ps(
 
 
 def stop(
+    ctx: typer.Context,
     run_id: Annotated[
         str | None, typer.Argument(metavar="[RUN]", autocompletion=complete_run)
     ] = None,
@@ -51,16 +56,22 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Stop a run and its child processes. It can be resumed."""
+    from agentctl.cli.distant import Distant
     from agentctl.runs.history import find_run, live_runs
     from agentctl.runs.stopping import stop_runs
 
     if every == bool(run_id):
         raise InvalidInput("Name one run, or give --all.", "`agentctl ps` lists them.")
     project = open_project()
+    distant = Distant(project, ctx).refresh(run_id)
     runs = [find_run(project, run_id)] if run_id else live_runs(project)
-    if run_id and runs[0].status != "running":
+    links = {run.id: link for run in runs if (link := distant.open_link(run))}
+    if run_id and runs[0].status != "running" and not links:
         raise AgentctlError(f"Run {runs[0].id} is not running: it is {runs[0].status}.")
-    stopped = stop_runs(project, runs)
+    stopped = stop_runs(project, [run for run in runs if run.id not in links])
+    for link in links.values():
+        distant.watch.stop(link)
+        stopped.append(find_run(project, link.run.id))
     if as_json:
         output.as_json([{"run": run.id, "status": run.status} for run in stopped])
         return
@@ -83,12 +94,18 @@ def policy(
     as_json: Json = False,
 ) -> None:
     """Change the limits of a live or paused run; with no flag, show them."""
+    from agentctl.cli.distant import Distant
     from agentctl.runs.history import find_run
-    from agentctl.runs.live_limits import set_policy
+    from agentctl.runs.live_limits import set_policy, store_limits
 
     project = open_project()
-    run = find_run(project, run_id)
-    limits = set_policy(project, run, flags.limits_from(ctx))
+    distant = Distant(project, ctx).refresh(run_id)
+    run, newer = find_run(project, run_id), flags.limits_from(ctx)
+    if link := distant.open_link(run):
+        distant.watch.set_limits(link, newer)
+        limits = store_limits(project, run, newer)
+    else:
+        limits = set_policy(project, run, newer)
     shown = {
         "rate": limits.rate,
         "timeout": limits.seconds,

@@ -10,16 +10,19 @@ from agentctl.cli.shared import Json, complete_run, open_project
 
 
 def runs(
+    ctx: typer.Context,
     limit: Annotated[
         int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the latest N.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """List runs, the latest first."""
+    from agentctl.cli.distant import Distant
     from agentctl.cli.views.runs import run_json, show_runs
     from agentctl.runs.history import latest_runs
 
     project = open_project()
+    Distant(project, ctx).refresh()
     rows = [(run, project.journal.calls.of_run(run.number)) for run in latest_runs(project, limit)]
     if as_json:
         output.as_json([run_json(*row) for row in rows])
@@ -32,6 +35,7 @@ def runs(
 
 
 def logs(
+    ctx: typer.Context,
     run_id: Annotated[
         str,
         typer.Argument(metavar="[RUN]", help="An id, or its start.", autocompletion=complete_run),
@@ -45,12 +49,18 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Show every prompt, tool call and answer of a run."""
+    from agentctl.cli.distant import Distant
     from agentctl.cli.views.runs import events_json, run_json, show_log
     from agentctl.runs.history import find_run, follow
 
     project = open_project()
+    distant = Distant(project, ctx).refresh(run_id)
     run = find_run(project, run_id)
-    history = follow(project, run) if follows else project.journal.runs.events(run)
+    history = (
+        follow(project, run, lambda: distant.keep_up(run))
+        if follows
+        else project.journal.runs.events(run)
+    )
     if timeline:
         from agentctl.cli.views.timeline import show_timeline, timeline_json
         from agentctl.runs.timeline import timeline_of

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, open_project
+from agentctl.cli.shared import DryRun, Json, open_up_to_date
 
 
 class Part(StrEnum):
@@ -38,7 +38,7 @@ def prune(
     from agentctl.runs.trimming import OldRuns, has_space_to_give, old_runs
 
     since, before = parse_since(unused, "--unused"), parse_since(older_than, "--older-than")
-    project = open_project()
+    project = open_up_to_date()
     findings = [] if only is Part.RUNS else pruning.examine_agents(project, since)
     old = OldRuns() if only is Part.AGENTS else old_runs(project, before)
     agents, runs = [finding for finding in findings if not finding.needed], old.runs

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import AgentName, Json, complete_run, open_project
+from agentctl.cli.shared import AgentName, Json, complete_run, open_up_to_date
 from agentctl.core.errors import InvalidInput
 
 _RATINGS = {"good": True, "bad": False, "none": None}
@@ -24,7 +24,7 @@ def history(name: AgentName, as_json: Json = False) -> None:
     from agentctl.cli.views.versions import show_history, version_json
     from agentctl.runs.versions import record_of
 
-    record = record_of(open_project(), name)
+    record = record_of(open_up_to_date(), name)
     if as_json:
         output.as_json([version_json(record, version) for version in record.versions])
     else:
@@ -44,7 +44,7 @@ def diff(
     from agentctl.runs.rollback import earlier, kept_text, text_of
     from agentctl.runs.versions import record_of
 
-    record = record_of(open_project(), name)
+    record = record_of(open_up_to_date(), name)
     new = record.pick(other) if other else record.latest
     old = record.pick(version) if version else earlier(record, new) or new
     new_label = f"{new.label}, reworded" if old is new else new.label
@@ -70,7 +70,7 @@ def rollback(
     from agentctl.runs.rollback import plan_rollback, roll_back
     from agentctl.runs.versions import record_of
 
-    project = open_project()
+    project = open_up_to_date()
     record = record_of(project, name)
     plan = plan_rollback(project, record, name, version)
     changed = plan.changes_anything
@@ -128,7 +128,7 @@ def rate(
         raise InvalidInput(
             f"{' '.join(words)!r} is no rating.", "Write `agentctl rate RUN [STEP] good|bad`."
         )
-    project = open_project()
+    project = open_up_to_date()
     run = find_run(project, run_id)
     rated = rating.rate(project, run, steps[0] if steps else None, _RATINGS[word])
     if as_json:

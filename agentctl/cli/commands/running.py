@@ -18,6 +18,7 @@ from agentctl.cli.shared import (
     complete_run,
     open_project,
 )
+from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from typer._click import Context
@@ -66,6 +67,7 @@ def run(
     create_missing: Annotated[
         bool, typer.Option("--create-missing", help="Draft a temp agent for each unknown name.")
     ] = False,
+    detach: flags.Detach = False,
 ) -> None:
     """Run a flow, then keep or clean up its temp agents.
 
@@ -124,6 +126,11 @@ def resume(
     max_tokens: flags.MaxTokens = None,
     dry_run: DryRun = False,
     as_json: Json = False,
+    detach: flags.Detach = False,
+    local: Annotated[
+        bool,
+        typer.Option("--local", help="Go on here, not in Temporal.", rich_help_panel="Temporal"),
+    ] = False,
 ) -> None:
     """Go on with a paused, failed or interrupted run. No finished step is repeated.
 
@@ -132,6 +139,7 @@ def resume(
     from agentctl.cli.conduct import conduct
     from agentctl.cli.dialogues.parameters import ask_parameter
     from agentctl.cli.dialogues.trust import offer_trust
+    from agentctl.cli.distant import Distant, conduct_on_temporal
     from agentctl.cli.launch import directory_of
     from agentctl.cli.views.downloads import fetch_chosen
     from agentctl.cli.views.previews import preview_json, show_preview
@@ -146,7 +154,11 @@ def resume(
     from agentctl.runs.usage import catch_up
 
     project = open_project()
+    distant = Distant(project, ctx).refresh(run_id)
     record = find_run(project, run_id) if run_id else latest_unfinished(project)
+    server = None if dry_run else distant.server_for(record, local=local)
+    if detach and server is None and not dry_run:
+        raise InvalidInput("Only a run on Temporal can be detached.", "Add --temporal HOST:PORT.")
     with reopen(project, record) as reopened:
         waiting = reopened.past(Secrets({}, {})).waiting
         replies = replies_for(waiting, yes=yes, reject=reject, answer=answer, at=at)
@@ -161,11 +173,29 @@ def resume(
         newer.yes = yes and not replies
         options = reopened.options = reopened.options.updated(newer)
         given = given_values(parameters or (), project.env)
+        if server:
+            raise typer.Exit(
+                conduct_on_temporal(
+                    reopened,
+                    server,
+                    {name: given.get(name, "") for name in reopened.plan.secrets},
+                    replies=replies,
+                    detach=detach,
+                    as_json=as_json,
+                    directory=directory_of(ctx),
+                )
+            )
         ask = ask_parameter if output.has_terminal() else None
         secrets = secrets_again(reopened.plan, given, project.env, ask)
-        choices = choose_models(project, reopened.plan, model, options.models)
+        choices = choose_models(
+            project,
+            reopened.plan,
+            model if options.models else options.forced_model,
+            options.models,
+        )
         check_ready(project, reopened.plan, choices, options)
         catch_up(project)
+        project.journal.links.settle(record)
         fetch_chosen(choices)
         code = conduct(
             reopened,

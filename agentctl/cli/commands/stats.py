@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, complete_agent, open_project
+from agentctl.cli.shared import Json, complete_agent, open_up_to_date
 from agentctl.core.errors import InvalidInput
 
 
@@ -49,7 +49,7 @@ def _own_stats(name: str | None, since: float, as_json: bool) -> None:
     from agentctl.runs.stats import agent_stats
     from agentctl.runs.trends import Trends
 
-    project = open_project()
+    project = open_up_to_date()
     rows = agent_stats(project, name, since)
     trends = Trends.since(project.journal.tallies, since)
     if as_json:
@@ -64,7 +64,7 @@ def _claude_stats(name: str | None, since: float, as_json: bool) -> None:
     from agentctl.cli.views import usage
     from agentctl.runs.stats import claude_stats
 
-    project = open_project()
+    project = open_up_to_date()
     folder = project.catalog().claude_folders.transcripts
     with usage.read_with_progress(folder) as store:
         rows, coverage = claude_stats(project, store, name, since), store.coverage()
@@ -81,7 +81,7 @@ def _unused_agents(since: float, as_json: bool) -> None:
     from agentctl.cli.views import usage
     from agentctl.runs.unused import unused_agents
 
-    project = open_project()
+    project = open_up_to_date()
     catalog = project.catalog()
     folder = catalog.claude_folders.transcripts
     with usage.read_with_progress(folder) as store:

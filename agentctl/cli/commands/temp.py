@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, NewName, complete_temp, open_project
+from agentctl.cli.shared import DryRun, Json, NewName, complete_temp, open_up_to_date
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _HEADING = "Temp agents in this workspace:"
@@ -47,7 +47,7 @@ def promote(
 
     if new_name is not None and len(names or ()) != 1:
         raise InvalidInput("--as renames one agent.", "Write `agentctl promote NAME --as NEW`.")
-    project = open_project()
+    project = open_up_to_date()
     asks = output.has_terminal()
     outcomes: list[AgentSpec | AgentctlError] = []
     with abandonable("Nothing more was promoted."):
@@ -83,7 +83,7 @@ def _suggest(names: list[str], as_json: bool) -> None:
     from agentctl.runs.advice import PROMOTE, SKIP
     from agentctl.runs.promotion import find_temp, promotable
 
-    project = open_project()
+    project = open_up_to_date()
     agents = list(dict.fromkeys(find_temp(project, name) for name in names)) or promotable(project)
     advice = full_advice(project, agents) if agents else []
     advice.sort(key=lambda a: (a.recommendation != PROMOTE, a.recommendation == SKIP, -a.calls))
@@ -108,7 +108,7 @@ def cleanup(
     from agentctl.cli.views import cleanup as view
     from agentctl.runs.cleanup import Cleaned, clean_all, removable
 
-    project = open_project()
+    project = open_up_to_date()
     if log:
         removals = project.journal.removals.log()
         if as_json:

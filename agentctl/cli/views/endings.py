@@ -43,16 +43,19 @@ def show_way_on(run: Run, ending: Ending, directory: str | None) -> None:
     if ending.status != "paused" or not run.waiting:
         output.say(f"Finished steps are kept. Go on with: {resume}")
         return
+    link = run.project.journal.links.of(run.record)
+    is_distant = bool(link and link.is_open)
     budgets = {asked.rule: asked for asked in run.waiting if asked.kind == "budget"}
     questions = [asked for asked in run.waiting if asked.kind != "budget"]
     for asked in (*questions, *budgets.values()):
         question = output.visible(asked.question.strip())
         label = f"Waiting at {asked.key} ({asked.name}){':' * bool(question)}"
         output.say(f" {question}".rstrip(), label=label, label_style="bold")
-        output.say(f"  {_way_on(asked, resume, several=len(questions) > 1)}")
+        way = _way_on(asked, resume, several=len(questions) > 1, is_distant=is_distant)
+        output.say(f"  {way}")
 
 
-def _way_on(asked: Asked, resume: str, *, several: bool) -> str:
+def _way_on(asked: Asked, resume: str, *, several: bool, is_distant: bool) -> str:
     at, rule = f" --at {asked.key}" * several, asked.rule or ""
     if asked.kind == "budget":
         more = (
@@ -61,6 +64,11 @@ def _way_on(asked: Asked, resume: str, *, several: bool) -> str:
             else f"Raise {rule} in agentctl.toml, then: {resume}"
         )
         return f"{more}\n  (a lower --max-tokens reserves less)"
+    if not asked.grantable:
+        grant = f"Start the workers with --allow {shlex.quote(rule)} (or --ask)"
+        return f"{grant}, then: {resume}\n  (or{at} --reject)"
+    if asked.kind == "permission" and is_distant:
+        return f"{resume}{at} --answer once\n  (or --answer always, or --reject)"
     if asked.kind == "permission":
         return f"{resume} --allow {shlex.quote(rule)}\n  (or{at} --answer once, or{at} --reject)"
     if asked.options and asked.options[0].isdigit():

@@ -25,7 +25,5 @@ def check_twins(finder: Finder, files: list[Patient]) -> Iterator[Finding]:
 def _finding(file: Patient, agent: AgentSpec, twin: AgentSpec, alike: float) -> Finding:
     other = twin.id if twin.kind == "plugin" else twin.name
     message = f"{agent.name!r} is nearly the same as {other!r} ({alike:.0%} alike)."
-    hint = (
-        "Keep one, or say in their descriptions how they differ."
-    )
+    hint = "Keep one, or say in their descriptions how they differ."
     return file.finding("near-duplicate", message, hint, key="description")

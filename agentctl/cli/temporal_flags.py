@@ -1,0 +1,78 @@
+"""The flags that say how to reach Temporal, named as its own `temporal` command names them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from agentctl.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from agentctl.temporal.server import Server
+
+PANEL = "Temporal"
+
+_TEXT_FLAGS = {
+    "temporal": ("HOST:PORT", "The address of the Temporal service."),
+    "namespace": ("NAME", "Default: TEMPORAL_NAMESPACE, else default."),
+    "task_queue": ("NAME", "Default: TEMPORAL_TASK_QUEUE, else agentctl."),
+    "api_key": ("KEY", "Default: TEMPORAL_API_KEY, which `ps aux` does not show."),
+    "profile": ("NAME", "A profile of temporal.toml."),
+    "tls_cert_path": ("FILE", "The client's certificate."),
+    "tls_key_path": ("FILE", "Its key."),
+    "tls_ca_path": ("FILE", "The server's certificate authority."),
+    "tls_server_name": ("NAME", "The name in the server's certificate."),
+}
+
+
+def _flags(*, brief: bool) -> dict[str, Any]:
+    def option(name: str, declaration: str, text: str, **more: Any) -> Any:
+        hidden = brief and name != "temporal"
+        return typer.Option(declaration, help=text, rich_help_panel=PANEL, hidden=hidden, **more)
+
+    flags: dict[str, Any] = {
+        name: Annotated[str | None, option(name, f"--{name.replace('_', '-')}", text, metavar=var)]
+        for name, (var, text) in _TEXT_FLAGS.items()
+    }
+    tls = option("tls", "--tls/--no-tls", "Default: on with an API key or a certificate.")
+    return flags | {"tls": Annotated[bool | None, tls]}
+
+
+def with_temporal_flags(command: Callable[..., None], *, brief: bool = True) -> Callable[..., None]:
+    """The command reads them with `server_from`. `brief` leaves all but one to `worker --help`."""
+    flags = _flags(brief=brief)
+
+    @functools.wraps(command)
+    def call(**arguments: Any) -> None:
+        command(**{name: value for name, value in arguments.items() if name not in flags})
+
+    signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    added = (inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items())
+    vars(call)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), *added]
+    )
+    call.__annotations__ = command.__annotations__ | flags
+    return call
+
+
+def server_from(ctx: typer.Context | None) -> "Server":
+    """Its address is empty without --temporal."""
+    import os
+
+    from agentctl.temporal.server import Server, require_extra
+
+    flags = {name: (ctx.params if ctx else {}).get(name) for name in (*_TEXT_FLAGS, "tls")}
+    address = flags.pop("temporal")
+    if address is not None:
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdigit()) or "/" in host:
+            hint = "Give HOST:PORT, such as localhost:7233."
+            raise InvalidInput(f"{address!r} is no address for --temporal.", hint)
+        require_extra()
+    for name in (name for name in flags if name.endswith("_path") and flags[name]):
+        flags[name] = str(Path(str(flags[name])).expanduser().absolute())
+    flags["task_queue"] = flags["task_queue"] or os.environ.get("TEMPORAL_TASK_QUEUE")
+    return Server(address=address or "", **flags)

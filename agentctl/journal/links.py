@@ -1,0 +1,75 @@
+"""Which runs live in Temporal, and how much of each one's history has been copied here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agentctl.core.events import Event
+from agentctl.journal.database import Database
+from agentctl.journal.runs import RunRecord, Runs
+
+
+@dataclass(frozen=True)
+class Link:
+    run: RunRecord
+    server: str
+    """JSON, with no secret in it."""
+    workflow: str
+    position: int
+    """The last event of the history that the journal has."""
+    is_open: bool
+    is_settled: bool
+    """A client has shown its result, and promoted or cleaned up its temp agents."""
+
+
+class Links:
+    def __init__(self, database: Database, runs: Runs) -> None:
+        self._db = database
+        self._runs = runs
+
+    def open(self, run: RunRecord, server: str, workflow: str | None = None) -> Link:
+        """A run that is resumed after its workflow has closed gets a new one."""
+        with self._db.transaction():
+            earlier = self._db.rows("SELECT count(*) FROM links WHERE run = ?", run.number)[0][0]
+            workflow = workflow or f"agentctl-{run.id}" + f"-{earlier + 1}" * bool(earlier)
+            statement = "INSERT INTO links (run, server, workflow) VALUES (?, ?, ?)"
+            self._db.run(statement, run.number, server, workflow)
+            self._db.run("UPDATE runs SET status = 'running' WHERE number = ?", run.number)
+        return Link(run, server, workflow, 0, is_open=True, is_settled=False)
+
+    def of(self, run: RunRecord) -> Link | None:
+        """Its latest."""
+        query = (
+            "SELECT server, workflow, position, is_open, is_settled FROM links WHERE run = ? "
+            "ORDER BY number DESC LIMIT 1"
+        )
+        return next((Link(run, *row) for row in self._db.rows(query, run.number)), None)
+
+    def open_ones(self) -> list[Link]:
+        query = "SELECT id FROM links JOIN runs ON runs.number = run WHERE is_open"
+        runs = (self._runs.starting_with(run)[0] for (run,) in self._db.rows(query))
+        return [link for run in runs if (link := self.of(run))]
+
+    def last_unsettled(self) -> list[RunRecord]:
+        """One run that completed with no client there, or none."""
+        query = (
+            "SELECT id FROM links JOIN runs ON runs.number = run WHERE NOT is_settled "
+            "AND status = 'completed' AND NOT trimmed ORDER BY run DESC LIMIT 1"
+        )
+        return [self._runs.starting_with(run)[0] for (run,) in self._db.rows(query)]
+
+    def knows(self, workflow: str) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM links WHERE workflow = ?", workflow))
+
+    def append(self, link: Link, position: int, events: Sequence[Event], *, closes: bool) -> None:
+        """Once, however many processes read the same history."""
+        with self._db.transaction():
+            query = "SELECT 1 FROM links WHERE workflow = ? AND position < ? AND is_open"
+            if self._db.rows(query, link.workflow, position):
+                for event in events:
+                    self._runs.append_within(link.run, event)
+                statement = "UPDATE links SET position = ?, is_open = ? WHERE workflow = ?"
+                self._db.run(statement, position, not closes, link.workflow)
+
+    def settle(self, run: RunRecord) -> None:
+        """Also for a run that goes on locally, and so is Temporal's no more."""
+        self._db.run("UPDATE links SET is_settled = 1 WHERE run = ?", run.number)

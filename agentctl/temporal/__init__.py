@@ -1,0 +1,1 @@
+"""The second Host: the interpreter in a Temporal workflow, and each step an activity."""

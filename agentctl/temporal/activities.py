@@ -1,0 +1,142 @@
+"""The activities: an attempt at a step under heartbeats, and the choice of an agent."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import msgspec
+from temporalio import activity
+
+from agentctl.core import events
+from agentctl.core.errors import AgentctlError
+from agentctl.core.events import Event, Notice, Outcome, StepFinished
+from agentctl.core.settings import Settings
+from agentctl.temporal import messages
+from agentctl.temporal.attempt import Attempt
+from agentctl.temporal.messages import PAYLOAD_BYTES, Casting, Errand, Notes, Report, size_of
+from agentctl.temporal.workshop import Workshop
+
+T = TypeVar("T")
+
+# Progress is sent as soon as it is seen. A stop reaches a step with the answer to a heartbeat.
+LOOK_SECONDS = 0.2
+_BEAT_SECONDS = 1.0
+_KEPT_CHARACTERS = 2000
+
+
+class Activities:
+    def __init__(self, workshop: Workshop, tell: Callable[[Errand, Report], None]) -> None:
+        self._workshop = workshop
+        self._tell = tell
+
+    @property
+    def every(self) -> list[Callable[..., Any]]:
+        return [self.step, self.choose, self.note]
+
+    @activity.defn(name=messages.STEP)
+    async def step(self, errand: Errand) -> Report:
+        attempt = Attempt(self._workshop, errand, _lost_events(errand))
+        try:
+            await _beating(attempt.make(), attempt.report)
+        except asyncio.CancelledError:
+            details = activity.cancellation_details()
+            if not (details and details.cancel_requested):
+                # The worker is shutting down, and another goes on from here.
+                _beat(attempt.report)
+                raise
+        report = _fitted(attempt.report, errand)
+        self._tell(errand, report)
+        return report
+
+    @activity.defn(name=messages.CHOICE)
+    async def choose(self, casting: Casting) -> Report:
+        try:
+            return await _beating(asyncio.to_thread(self._search, casting), Report())
+        except AgentctlError as error:
+            return Report(halt=str(error))
+
+    @activity.defn(name=messages.NOTE)
+    async def note(self, notes: Notes) -> Notes:
+        return notes
+
+    def _search(self, casting: Casting) -> Report:
+        from agentctl.runs.finder import Finder
+
+        project = self._workshop.project_for(Settings())
+        try:
+            [found] = Finder(project, casting.library).search([casting.task], 1)
+        finally:
+            project.close()
+        for best in found:
+            place = casting.library.index(best.agent)
+            return Report(choice=(place, round(best.score, 3), best.weak))
+        return Report(choice=(0, 0.0, True))
+
+
+async def _beating(work: Awaitable[T], report: Report) -> T:
+    async def beat() -> None:
+        sent, sent_at = 0, time.monotonic()
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            if len(report.events) != sent or time.monotonic() - sent_at >= _BEAT_SECONDS:
+                sent, sent_at = len(report.events), time.monotonic()
+                _beat(report)
+
+    beating = asyncio.create_task(beat())
+    try:
+        return await work
+    finally:
+        beating.cancel()
+
+
+def _beat(report: Report) -> None:
+    beat = Report(events=list(report.events), text=report.text)
+    if size_of(beat) > PAYLOAD_BYTES:
+        # Too much to go on from. What it has spent must still be known.
+        beat.events = [event for event in beat.events if isinstance(event, events.Charged)]
+    activity.heartbeat(beat)
+
+
+def _lost_events(errand: Errand) -> list[Event]:
+    info = activity.info()
+    if info.attempt == 1:
+        return []
+    kept = [msgspec.convert(each, Report).events for each in info.heartbeat_details[:1]]
+    text = f"Step {errand.request.key} lost its worker, and goes on on another."
+    return [*(kept[0] if kept else ()), Notice(text, warning=True, time=time.time())]
+
+
+def _fitted(report: Report, errand: Errand) -> Report:
+    """The log gives way first. An answer that does not fit by itself fails its step."""
+    report.text = ""
+    if report.shortfall and not any(isinstance(each, events.Charged) for each in report.events):
+        report.events = []  # It has only come back for a larger share.
+    if (size := size_of(report)) <= PAYLOAD_BYTES:
+        return report
+    request, last = errand.request, report.events[-1] if report.events else None
+    what = f"the result of step {request.key} ({request.label})"
+    report.events = [short for each in report.events if (short := _shortened(each))]
+    if not isinstance(last, StepFinished):
+        kept: list[Event] = [each for each in report.events if isinstance(each, events.Charged)]
+        return Report(events=kept, halt=messages.too_large(what, size))
+    last.restart = True
+    if (size := size_of(report)) > PAYLOAD_BYTES:
+        report.halt = messages.too_large(what, size)
+        last.outcome, last.final = Outcome("failed", error=report.halt), False
+    return report
+
+
+def _shortened(event: Event) -> Event | None:
+    def cut(text: str) -> str:
+        return text if len(text) <= _KEPT_CHARACTERS else f"{text[:_KEPT_CHARACTERS]}\n[cut]"
+
+    match event:
+        case events.StepStarted():
+            return msgspec.structs.replace(event, prompt=cut(event.prompt))
+        case events.ToolCalled():
+            arguments = {name: cut(str(value)) for name, value in event.arguments.items()}
+            return msgspec.structs.replace(event, arguments=arguments, result=cut(event.result))
+        case events.TurnFinished() | events.ToolIntended():
+            return None
+    return event

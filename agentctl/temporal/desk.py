@@ -1,0 +1,64 @@
+"""The questions of a workflow. Each waits, however long it takes, for its signal."""
+
+import msgspec
+
+from agentctl.core.events import Answered, Asked, Reply
+from agentctl.runs.desk import Desk, as_event
+from agentctl.runs.past import Past
+from agentctl.runs.person import ALWAYS, Inquiry, Permission, Query
+from agentctl.runs.secrets import Secrets
+from agentctl.runs.stream import Stream
+from agentctl.temporal.messages import Job, Order
+from agentctl.temporal.office import Office
+from agentctl.tools.rules import Rules
+
+
+class TryAgain(Exception):
+    """Nobody has answered, but the workers may have been given other grants."""
+
+
+class WaitingDesk(Desk):
+    def __init__(self, job: Job, office: Office, stream: Stream, past: Past) -> None:
+        self.always: list[str] = []
+        self._office = office
+        self._first_replies = dict(job.replies)
+        super().__init__(
+            stream=stream,
+            secrets=Secrets({}, {}),
+            past=past,
+            person=None,
+            replies=self._first_replies,
+            approves_all=job.yes,
+            rules=Rules(()),
+            grant=self.always.append,
+        )
+        self._is_attended = job.attended
+
+    def take(self, order: Order) -> None:
+        """Only a question that waits takes an answer, and only one that fits it."""
+        self._approves_all |= order.yes
+        if order.attended is not None:
+            self._is_attended = order.attended
+        waiting = self._office.waiting
+        for key, reply in order.replies.items():
+            if key in waiting and (not waiting[key].options or reply.text in waiting[key].options):
+                self._office.replies[key] = reply
+
+    async def ask_for_worker(self, request: Permission | Query) -> Answered:
+        """Never from the past: the worker had those answers, and asks all the same."""
+        asked = as_event(request)
+        reply = (
+            self._first_replies.pop(request.key, None) if self._past.awaits(asked) else None
+        ) or self._unattended(request)
+        reply = reply or await self._ask_person(request, asked)
+        if isinstance(request, Permission) and reply.text == ALWAYS:
+            self.always.append(request.leave.rule)
+        answered = Answered(request.key, asked.name, self._past.digest(request), reply, asked.kind)
+        self._stream.publish(answered)
+        return answered
+
+    async def _ask_person(self, request: Inquiry, asked: Asked) -> Reply:
+        self._stream.publish(msgspec.structs.replace(asked))
+        if reply := await self._office.wait(asked):
+            return reply
+        raise TryAgain

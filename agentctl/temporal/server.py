@@ -1,0 +1,47 @@
+"""Which Temporal service is meant. This file alone works without the extra."""
+
+from importlib.util import find_spec
+
+import msgspec
+
+from agentctl.core.errors import InvalidInput
+
+TASK_QUEUE = "agentctl"
+
+
+class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is None comes from `TEMPORAL_*` variables, or from a profile in temporal.toml."""
+
+    address: str
+    namespace: str | None = None
+    task_queue: str | None = None
+    profile: str | None = None
+    tls: bool | None = None
+    tls_cert_path: str | None = None
+    tls_key_path: str | None = None
+    tls_ca_path: str | None = None
+    tls_server_name: str | None = None
+    api_key: str | None = None
+
+    @property
+    def queue(self) -> str:
+        return self.task_queue or TASK_QUEUE
+
+    def over(self, stored: "Server") -> "Server":
+        given = {k: v for k, v in msgspec.structs.asdict(self).items() if v not in (None, "")}
+        return msgspec.structs.replace(stored, **given)
+
+    def to_store(self) -> str:
+        return msgspec.json.encode(msgspec.structs.replace(self, api_key=None)).decode()
+
+    @classmethod
+    def from_store(cls, stored: str) -> "Server":
+        return msgspec.json.decode(stored, type=cls)
+
+
+def require_extra() -> None:
+    if find_spec("temporalio") is None:
+        raise InvalidInput(
+            "Working with Temporal needs the `temporal` extra.",
+            "Install it from agentctl's source folder: pip install '/path/to/agentctl[temporal]'",
+        )

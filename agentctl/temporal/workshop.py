@@ -1,0 +1,116 @@
+"""What a worker lends to the steps it takes, and on which terms. A client has no say in these."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from agentctl.core.errors import InvalidInput
+from agentctl.core.settings import Settings
+from agentctl.flow.host import AgentCall, Question
+from agentctl.models.choice import ModelChoice, choose_model
+from agentctl.models.pool import ModelPool, fetch_model
+from agentctl.models.refs import PROVIDERS, is_claude_code
+from agentctl.runs.locks import scratch_dir
+from agentctl.runs.project import Project
+from agentctl.runs.remote_access import remote_choice
+from agentctl.runtime.actors import Surroundings
+from agentctl.runtime.gate import Traffic
+from agentctl.tools.rules import Rules, parse_rules
+from agentctl.tools.workbench import Workbench
+
+_OWN_KEYS = {"TEMPORAL_API_KEY", *(k for each in PROVIDERS.values() for k in each.key_variables)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """A worker's flags."""
+
+    allow: Sequence[str] = ()
+    ask: Sequence[str] = ()
+    """Tools that a run's owner may approve, call by call."""
+    add_dirs: Sequence[str] = ()
+    model: str | None = None
+    secrets: Mapping[str, str] = field(default_factory=dict)
+
+
+class Workshop:
+    """Made inside the event loop that it is used from."""
+
+    def __init__(self, project: Project, terms: Terms, warn: Callable[[str], None]) -> None:
+        self.terms = terms
+        self.traffic = Traffic()
+        self.scratch = scratch_dir(project, "")
+        self._project = project
+        self._warn = warn
+        self._granted = [*parse_rules(project.settings.allow), *terms.allow]
+        self.rules = Rules(self._granted)
+        self.askable = Rules(terms.ask)
+        self._dirs = [self.scratch, *map(Path, (*project.settings.add_dirs, *terms.add_dirs))]
+        root, servers = project.workspace.root, project.settings.mcp_servers
+        self._workbench = Workbench(root, self._dirs, project.env, self.rules, servers, warn)
+        self._pools: dict[bytes, ModelPool] = {}
+        self._fetching = asyncio.Lock()
+
+    def project_for(self, theirs: Settings) -> Project:
+        """The client's prices, aliases and default model fill in where the worker has none."""
+        own, project = self._project.settings, Project(self._project.workspace, self._project.env)
+        project.settings = Settings(
+            model=own.model or theirs.model,
+            aliases=theirs.aliases | own.aliases,
+            prices=theirs.prices | own.prices,
+            providers=own.providers,
+        )
+        return project
+
+    def surroundings(self, project: Project) -> Surroundings:
+        prices = msgspec.json.encode(project.settings.prices, order="sorted")
+        if prices not in self._pools:
+            self._pools[prices] = ModelPool(project.settings, project.model_env, self._warn)
+        root, models = project.workspace.root, self._pools[prices]
+        return Surroundings(
+            root, self._dirs, project.env, models, self._workbench, self._granted.copy
+        )
+
+    async def model_for(
+        self, project: Project, request: AgentCall | Question, forced: str | None
+    ) -> ModelChoice:
+        if isinstance(request, AgentCall) and request.agent.remote:
+            name = request.agent.name
+            if not self._project.catalog().named(name, "remote"):
+                message = f"The remote agent {name} is not registered on the worker."
+                raise InvalidInput(message, "Run `agentctl register` in the worker's folder.")
+            return remote_choice(self._project, request.agent)
+        choice = choose_model(
+            forced=self.terms.model or forced,
+            requested=request.model,
+            settings=project.settings,
+            env=project.model_env,
+        )
+        own = self.terms.model or self._project.settings.model or ""
+        if choice.delegates and not is_claude_code(own):
+            raise InvalidInput(
+                "claude-code would act under the login of the worker's user.",
+                "Start the worker with --model claude-code to allow that.",
+            )
+        if choice.embedded:
+            async with self._fetching:
+                await asyncio.to_thread(fetch_model, choice.ref, lambda *_: None)
+        return choice
+
+    def secret_values(self, names: Sequence[str]) -> dict[str, str]:
+        """From `-p`, else the environment. A flow cannot name the worker's own keys."""
+        env, given = self._project.env, self.terms.secrets
+        found = {name: env[name] for name in names if name in env and name not in _OWN_KEYS}
+        return found | {name: given[name] for name in names if name in given}
+
+    def values_to_hide(self, names: Sequence[str]) -> dict[str, str]:
+        key = self._project.env.get("TEMPORAL_API_KEY", "")
+        return {"TEMPORAL_API_KEY": key, **self.terms.secrets, **self.secret_values(names)}
+
+    async def aclose(self) -> None:
+        await self._workbench.aclose()
+        for pool in self._pools.values():
+            await pool.aclose()
