@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from agentctl.core.events import Event
 from agentctl.journal.database import Database
 from agentctl.journal.runs import RunRecord, Runs
+
+SCHEDULED = "agentctl-scheduled-"
+"""How the id starts of a workflow that a schedule has begun."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,9 @@ class Links:
         """A run that is resumed after its workflow has closed gets a new one."""
         with self._db.transaction():
             earlier = self._db.rows("SELECT count(*) FROM links WHERE run = ?", run.number)[0][0]
-            workflow = workflow or f"agentctl-{run.id}" + f"-{earlier + 1}" * bool(earlier)
+            # Of a run that began elsewhere, the journal may lack the first workflows.
+            names = (f"agentctl-{run.id}" + f"-{n + 1}" * bool(n) for n in count(earlier))
+            workflow = workflow or next(name for name in names if not self.knows(name))
             statement = "INSERT INTO links (run, server, workflow) VALUES (?, ?, ?)"
             self._db.run(statement, run.number, server, workflow)
             self._db.run("UPDATE runs SET status = 'running' WHERE number = ?", run.number)
@@ -50,12 +56,22 @@ class Links:
         return [link for run in runs if (link := self.of(run))]
 
     def last_unsettled(self) -> list[RunRecord]:
-        """One run that completed with no client there, or none."""
+        """One run that completed with no client there, or none. Nobody awaits a scheduled one."""
         query = (
             "SELECT id FROM links JOIN runs ON runs.number = run WHERE NOT is_settled "
-            "AND status = 'completed' AND NOT trimmed ORDER BY run DESC LIMIT 1"
+            "AND status = 'completed' AND NOT trimmed AND workflow NOT LIKE ? "
+            "ORDER BY run DESC LIMIT 1"
         )
-        return [self._runs.starting_with(run)[0] for (run,) in self._db.rows(query)]
+        rows = self._db.rows(query, f"{SCHEDULED}%")
+        return [self._runs.starting_with(run)[0] for (run,) in rows]
+
+    def last_starts(self, prefix: str) -> list[tuple[str, float]]:
+        """For each server, when the latest run began whose workflow's id starts so."""
+        query = (
+            "SELECT server, max(started) FROM links JOIN runs ON runs.number = run "
+            "WHERE workflow LIKE ? GROUP BY server"
+        )
+        return [(server, started) for server, started in self._db.rows(query, f"{prefix}%")]
 
     def knows(self, workflow: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM links WHERE workflow = ?", workflow))
