@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from agentctl.cli import output
-from agentctl.cli.advising import quick_advice
 from agentctl.cli.dialogues.promotion import offer, promote_each
 from agentctl.cli.dialogues.steering import TerminalPerson
 from agentctl.cli.views import endings
@@ -121,6 +120,8 @@ def _promote(run: Run, agents: list[Stored], after: _Aftermath) -> list[Stored]:
     if run.options.promote is None and output.has_terminal():
         catalog, left = project.catalog(), list(agents)
         if offered := [agent for agent in agents if not is_promoted(catalog, agent)]:
+            from agentctl.cli.advising import quick_advice
+
             heading, advice = "Temp agents used in this workflow:", quick_advice(project, offered)
             for agent, promoted in offer(project, offered, heading, advice=advice):
                 after.promoted.append(promoted.name)

@@ -18,7 +18,6 @@ from agentctl.runs.history import run_to_reuse
 from agentctl.runs.options import Options
 from agentctl.runs.parameters import Prepared, prepare
 from agentctl.runs.project import Project
-from agentctl.runs.readiness import check_ready
 from agentctl.runs.temp_files import wanted_names
 from agentctl.temporal.server import Server
 
@@ -122,6 +121,8 @@ def directory_of(ctx: typer.Context) -> str | None:
 
 
 def _ready(project: Project, prepared: Prepared, options: Options) -> Choices:
+    from agentctl.runs.readiness import check_ready
+
     choices = choose_models(project, prepared.plan, options.forced_model)
     check_ready(project, prepared.plan, choices, options)
     return choices

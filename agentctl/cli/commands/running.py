@@ -1,5 +1,7 @@
 """`run` and `resume`."""
 
+import atexit
+import gc
 import re
 from typing import TYPE_CHECKING, Annotated
 
@@ -73,6 +75,10 @@ def run(
 
     Example: agentctl run release-notes -p COUNT=20 --model sonnet
     """
+    # Collecting after every 700 objects, and all of them at the exit, takes a third of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
     from agentctl.cli.dialogues.trust import offer_trust
     from agentctl.cli.flow_input import flow_text
     from agentctl.cli.launch import launch
