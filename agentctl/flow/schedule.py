@@ -1,6 +1,7 @@
 """`@schedule("...")`: a cron expression, or `every` and an interval."""
 
 import re
+from typing import NamedTuple
 
 from agentctl.core.duration import parse_duration
 
@@ -22,6 +23,17 @@ _FIELDS = (
     ("day of the week", 0, 7, _DAYS),
 )
 _RANGE = re.compile(r"(?:\*|(\w{1,3})(?:-(\w{1,3}))?)(?:/[1-9][0-9]?)?", re.ASCII)
+_LONGEST_MONTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+
+
+class Calendar(NamedTuple):
+    """A minute matches when all five fields hold it. Sunday is 0."""
+
+    minutes: list[int]
+    hours: list[int]
+    days: list[int]
+    months: list[int]
+    weekdays: list[int]
 
 
 def read_schedule(written: str) -> str:
@@ -49,11 +61,16 @@ def read_schedule(written: str) -> str:
     return " ".join(words)
 
 
+def interval_of(schedule: str) -> float | None:
+    """Seconds, or None for a cron line."""
+    return parse_duration(schedule.removeprefix("every "))
+
+
 def to_cron(schedule: str) -> str:
     """Takes what `read_schedule` gives. Raises ValueError for an interval that cron lacks."""
-    if not schedule.startswith("every "):
+    if (seconds := interval_of(schedule)) is None:
         return schedule
-    minutes = (parse_duration(schedule.removeprefix("every ")) or 0) / 60
+    minutes = seconds / 60
     hours = minutes / 60
     if minutes.is_integer() and 0 < minutes < 60 and 60 % minutes == 0:
         return f"*/{minutes:.0f} * * * *"
@@ -62,3 +79,34 @@ def to_cron(schedule: str) -> str:
     if hours in (24, 24 * 7):
         return "0 0 * * *" if hours == 24 else "0 0 * * 0"
     raise ValueError("cron can only repeat at an even part of an hour or a day, daily or weekly")
+
+
+def calendars_of(line: str) -> list[Calendar]:
+    """When cron would run the line. Raises ValueError if it never would."""
+    words = line.split()
+    minutes, hours, days, months, weekdays = (
+        sorted({value for part in word.split(",") for value in _values(part, *field[1:])})
+        for word, field in zip(words, _FIELDS, strict=True)
+    )
+    both = Calendar(minutes, hours, days, months, sorted({day % 7 for day in weekdays}))
+    # Where neither kind of day starts with a star, cron takes a day that matches either.
+    if not (words[2].startswith("*") or words[4].startswith("*")):
+        return [both._replace(weekdays=[*range(7)]), both._replace(days=[*range(1, 32)])]
+    if days[0] > max(_LONGEST_MONTHS[month - 1] for month in months):
+        raise ValueError("there is no such date")
+    return [both]
+
+
+def _values(part: str, low: int, high: int, names: str) -> range:
+    def number(word: str) -> int:
+        return int(word) if word.isdigit() else low + names.split().index(word)
+
+    span, _, step = part.partition("/")
+    first, _, last = span.partition("-")
+    start = low if first == "*" else number(first)
+    end = number(last) if last else high if first == "*" or step else start
+    if names == _DAYS and end == 0 < start:
+        end = 7
+    if end < start:
+        raise ValueError(f"the range {span} runs backwards")
+    return range(start, end + 1, int(step or 1))

@@ -21,8 +21,7 @@ def crontab_for(
     given = {name: value for name, _, value in (each.partition("=") for each in assignments)}
     prepared = prepare(project, read_flow(project, path), given, needs_values=False)
     flow = prepared.plan
-    if not flow.schedules:
-        raise InvalidInput(f"{flow.file} has no schedule.", 'Add @schedule("0 9 * * *") to it.')
+    require_schedule(flow)
     # A secret is never printed, and a value that was not given must come from somewhere.
     written = [
         each for each in assignments if "=" in each and each.partition("=")[0] not in flow.secrets
@@ -51,10 +50,19 @@ def crontab_for(
         warnings.append(
             "Cron does not see your shell's variables: set the provider's key in the crontab."
         )
-    stops = (node for node in flow.nodes() if isinstance(node, plan.Checkpoint) and node.stops)
-    if not yes and (names := [f"@{node.name}" for node in stops if node.fallback is None]):
-        warnings.append(f"Each run will pause at {', '.join(names)}; add a fallback, or --yes.")
+    warnings += [] if yes else pause_warnings(flow)
     return [f"{_cron(schedule)} {command}" for schedule in flow.schedules], warnings
+
+
+def require_schedule(flow: plan.Plan) -> None:
+    if not flow.schedules:
+        raise InvalidInput(f"{flow.file} has no schedule.", 'Add @schedule("0 9 * * *") to it.')
+
+
+def pause_warnings(flow: plan.Plan) -> list[str]:
+    stops = (node for node in flow.nodes() if isinstance(node, plan.Checkpoint) and node.stops)
+    names = ", ".join(f"@{node.name}" for node in stops if node.fallback is None)
+    return [f"Each run will pause at {names}; add a fallback, or --yes."] if names else []
 
 
 def _cron(schedule: str) -> str:

@@ -1,11 +1,12 @@
 """`check`, `graph`, `test` and `schedule`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from agentctl.cli import output
+from agentctl.cli import run_flags as flags
 from agentctl.cli.shared import (
     Expression,
     FlowName,
@@ -15,6 +16,7 @@ from agentctl.cli.shared import (
     complete_flow,
     open_project,
 )
+from agentctl.cli.temporal_flags import PANEL, server_from
 from agentctl.core.errors import ExitCode, InvalidInput
 from agentctl.core.text import counted
 
@@ -130,17 +132,70 @@ def test(
     raise typer.Exit(code)
 
 
+def _on_temporal(flag: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, help=text, metavar=metavar, rich_help_panel=PANEL)
+
+
 def schedule(
+    ctx: typer.Context,
     flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=complete_flow)],
     parameters: Parameters = None,
     model: Model = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")] = False,
     as_json: Json = False,
+    timezone: Annotated[
+        str | None, _on_temporal("--timezone", "For cron lines. Default: this machine's.", "ZONE")
+    ] = None,
+    overlap: Annotated[
+        Literal["skip", "queue", "replace", "allow"] | None,
+        _on_temporal(
+            "--overlap", "While a run is open: skip (default), queue, replace or allow.", "HOW"
+        ),
+    ] = None,
+    chosen_id: Annotated[
+        str | None, _on_temporal("--id", "The schedule's. Default: agentctl-FLOW.", "ID")
+    ] = None,
+    remove: Annotated[bool, _on_temporal("--remove", "Delete the schedule.")] = False,
+    budget: flags.Budget = None,
+    token_budget: flags.TokenBudget = None,
+    max_parallel: flags.MaxParallel = None,
+    rate: flags.Rate = None,
+    timeout: flags.Timeout = None,
+    max_turns: flags.MaxTurns = None,
+    max_tokens: flags.MaxTokens = None,
 ) -> None:
-    """Print the crontab line for a flow's @schedule."""
+    """Print the crontab line for a flow's @schedule, or make it a Temporal schedule."""
+    from agentctl.core.settings import Limits
     from agentctl.runs.crontab import crontab_for
+    from agentctl.runs.options import Options
 
-    lines, warnings = crontab_for(open_project(), flow, parameters or (), model, yes)
+    project, server, limits = open_project(), server_from(ctx), flags.limits_from(ctx)
+    if server.address:
+        from agentctl.cli.dialogues.trust import offer_trust
+        from agentctl.cli.scheduling import place_schedule, remove_schedule
+
+        if remove:
+            remove_schedule(project, server, flow, chosen_id, as_json=as_json)
+            return
+        offer_trust(project, asks=True)
+        place_schedule(
+            project,
+            server,
+            flow,
+            parameters or (),
+            Options(forced_model=model, yes=yes, limits=limits),
+            chosen_id=chosen_id,
+            timezone=timezone,
+            overlap=overlap or "skip",
+            as_json=as_json,
+        )
+        return
+    if timezone or overlap or chosen_id or remove or limits != Limits():
+        raise InvalidInput(
+            "--timezone, --overlap, --id, --remove and the limits are for a Temporal schedule.",
+            "Add --temporal HOST:PORT, or edit the crontab line.",
+        )
+    lines, warnings = crontab_for(project, flow, parameters or (), model, yes)
     if as_json:
         output.as_json(lines)
     else:
