@@ -1,6 +1,7 @@
 """A worker process: it interprets flows and carries out steps, until it is told to stop."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable
 from datetime import timedelta
@@ -8,6 +9,9 @@ from datetime import timedelta
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from agentctl.core.errors import AgentctlError
+from agentctl.core.settings import Settings
+from agentctl.models.choice import choose_model
 from agentctl.runs.project import Project
 from agentctl.temporal.activities import LOOK_SECONDS, Activities
 from agentctl.temporal.connection import connect, explained
@@ -53,9 +57,33 @@ async def work(
         graceful_shutdown_timeout=GRACE,
     )
     try:
+        await _warm_up(workshop, warn)
         with explained(server):
             async with worker:
                 on_ready(client.namespace)
                 await stop.wait()
     finally:
         await workshop.aclose()
+
+
+async def _warm_up(workshop: Workshop, warn: Callable[[str], None]) -> None:
+    """A provider's library takes seconds to load, which the first steps would spend in slots."""
+    project = workshop.project_for(Settings())
+    try:
+        choice = choose_model(
+            forced=workshop.terms.model,
+            requested=None,
+            settings=project.settings,
+            env=project.model_env,
+        )
+        if not (choice.embedded or choice.delegates):
+            await workshop.surroundings(project).models.get(choice.ref)
+            from pydantic_ai.messages import ModelResponse
+
+            from agentctl.models.history import restored, stored
+
+            restored(stored(ModelResponse(parts=[])))  # Pydantic builds a schema at its first use.
+    except AgentctlError as error:
+        warn(f"Steps cannot use this worker's default model: {error.message}")
+    # What is loaded by now stays, and a collection that walks it holds up every step.
+    gc.freeze()
