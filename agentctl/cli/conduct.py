@@ -63,7 +63,10 @@ def conduct_with(
 ) -> ExitCode:
     began = time.monotonic()
     ending = _execute(run, engine, secrets)
-    endings.show_summary(run, ending, time.monotonic() - began)
+    seconds = time.monotonic() - began
+    if run.record.status == "completed" and run.record.ended:  # In Temporal, with nobody there.
+        seconds = run.record.ended - run.record.started
+    endings.show_summary(run, ending, seconds)
     after = _Aftermath(_EXIT_CODES[ending.status])
     if ending.status == "completed":
         if not as_json:

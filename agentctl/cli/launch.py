@@ -6,12 +6,14 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli.dialogues.parameters import ask_parameter
-from agentctl.cli.temporal_flags import server_from
+from agentctl.cli.shared import directory_of
+from agentctl.cli.temporal_flags import refuse_without_address, server_from
 from agentctl.cli.views import plans
 from agentctl.cli.views.diagnostics import show_diagnostics
 from agentctl.core.errors import ExitCode, InvalidInput
 from agentctl.core.limits import EMBEDDED_CONTEXT_CHARACTERS
 from agentctl.flow.forms import FlowText
+from agentctl.flow.plan import Plan
 from agentctl.models.refs import is_claude_code, is_embedded
 from agentctl.runs.choices import Choices, check_model_name, choose_models
 from agentctl.runs.history import run_to_reuse
@@ -35,10 +37,9 @@ def launch(
     as_json: bool = False,
 ) -> ExitCode:
     server = server_from(ctx)
-    if server.address and not dry_run:
+    if server.address:
         return _launch_on_temporal(ctx, project, source, given, options, server)
-    if ctx.params.get("detach") and not server.address:
-        raise InvalidInput("Only a run on Temporal can be detached.", "Add --temporal HOST:PORT.")
+    refuse_without_address(ctx)
     ask = ask_parameter if output.has_terminal() else None
     prepared = prepare(
         project, source, given, ask, needs_values=not dry_run, allows_unknown=create_missing
@@ -82,19 +83,31 @@ def _launch_on_temporal(
     server: Server,
 ) -> ExitCode:
     """The workers choose the models, so this machine needs no key."""
-    from agentctl.cli.distant import Distant, conduct_on_temporal
+    from agentctl.cli.conduct_distant import conduct_on_temporal
+    from agentctl.cli.distant import Distant
     from agentctl.runs.run import start
+    from agentctl.temporal.jobs import refuse_keys
 
     flags, ask = ctx.params, ask_parameter if output.has_terminal() else None
     if flags["reuse"] is not None:
         raise InvalidInput("--reuse works in a local run only.", "Leave it out, or --temporal.")
     prepared = prepare(
-        project, source, given, ask, allows_unknown=flags["create_missing"], needs_secrets=False
+        project,
+        source,
+        given,
+        ask,
+        needs_values=not flags["dry_run"],
+        allows_unknown=flags["create_missing"],
+        needs_secrets=False,
     )
     show_diagnostics(prepared.warnings, output.console(stderr=True))
-    wanted_names(options.promote, prepared.plan)
-    if options.forced_model and not is_claude_code(options.forced_model):
-        check_model_name(project, options.forced_model)
+    check_for_workers(project, prepared.plan, options)
+    refuse_keys(project, prepared.plan)
+    if flags["dry_run"]:
+        _show_dry_run(project, prepared, {}, flags["as_json"])
+        return ExitCode.DONE
+    if broken := project.catalog().registry_error():
+        raise InvalidInput(broken.message, broken.hint)
     Distant(project, ctx).check(server)
     if prepared.unknown:
         from agentctl.cli.dialogues.drafting import supply_missing
@@ -104,20 +117,14 @@ def _launch_on_temporal(
     if is_embedded(options.forced_model or project.settings.model or ""):
         prepared.plan.context_characters = EMBEDDED_CONTEXT_CHARACTERS
     with start(project, prepared.plan, {}, options) as started:
-        return conduct_on_temporal(
-            started,
-            server,
-            prepared.secrets,
-            replies={},
-            detach=flags["detach"],
-            as_json=flags["as_json"],
-            directory=directory_of(ctx),
-        )
+        return conduct_on_temporal(ctx, started, server, given, changes=options, replies={})
 
 
-def directory_of(ctx: typer.Context) -> str | None:
-    directory = ctx.find_root().params["directory"]
-    return str(directory) if directory else None
+def check_for_workers(project: Project, plan: Plan, options: Options) -> None:
+    """What can be known to be wrong before any worker has seen it."""
+    wanted_names(options.promote, plan)
+    if options.forced_model and not is_claude_code(options.forced_model):
+        check_model_name(project, options.forced_model)
 
 
 def _ready(project: Project, prepared: Prepared, options: Options) -> Choices:

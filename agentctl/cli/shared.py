@@ -38,6 +38,11 @@ def open_up_to_date() -> "Project":
     return project
 
 
+def directory_of(ctx: typer.Context) -> str | None:
+    directory = ctx.find_root().params["directory"]
+    return str(directory) if directory else None
+
+
 @contextmanager
 def whole_words_in_bash() -> Iterator[None]:
     """Bash hands `plugin:na` over as three words, and replaces only what follows the colon."""

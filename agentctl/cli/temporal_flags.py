@@ -21,6 +21,7 @@ _TEXT_FLAGS = {
     "task_queue": ("NAME", "Default: TEMPORAL_TASK_QUEUE, else agentctl."),
     "api_key": ("KEY", "Default: TEMPORAL_API_KEY, which `ps aux` does not show."),
     "profile": ("NAME", "A profile of temporal.toml."),
+    "config_file": ("FILE", "Default: TEMPORAL_CONFIG_FILE, else Temporal's own."),
     "tls_cert_path": ("FILE", "The client's certificate."),
     "tls_key_path": ("FILE", "Its key."),
     "tls_ca_path": ("FILE", "The server's certificate authority."),
@@ -28,10 +29,11 @@ _TEXT_FLAGS = {
 }
 
 
-def _flags(*, brief: bool) -> dict[str, Any]:
+def _flags(*, brief: bool, takes_n: bool) -> dict[str, Any]:
     def option(name: str, declaration: str, text: str, **more: Any) -> Any:
         hidden = brief and name != "temporal"
-        return typer.Option(declaration, help=text, rich_help_panel=PANEL, hidden=hidden, **more)
+        names = [declaration, *["-n"] * (takes_n and name == "namespace")]
+        return typer.Option(*names, help=text, rich_help_panel=PANEL, hidden=hidden, **more)
 
     flags: dict[str, Any] = {
         name: Annotated[str | None, option(name, f"--{name.replace('_', '-')}", text, metavar=var)]
@@ -43,7 +45,8 @@ def _flags(*, brief: bool) -> dict[str, Any]:
 
 def with_temporal_flags(command: Callable[..., None], *, brief: bool = True) -> Callable[..., None]:
     """The command reads them with `server_from`. `brief` leaves all but one to `worker --help`."""
-    flags = _flags(brief=brief)
+    # Where a command has a limit, -n is that.
+    flags = _flags(brief=brief, takes_n="limit" not in command.__annotations__)
 
     @functools.wraps(command)
     def call(**arguments: Any) -> None:
@@ -58,6 +61,16 @@ def with_temporal_flags(command: Callable[..., None], *, brief: bool = True) -> 
     return call
 
 
+def refuse_without_address(ctx: typer.Context) -> None:
+    """A run that was meant for a namespace or a queue must not run here instead."""
+    for name in (*_TEXT_FLAGS, "tls"):
+        if ctx.params.get(name) is not None and name != "temporal":
+            flag = f"--{name.replace('_', '-')}"
+            raise InvalidInput(f"{flag} is for a run on Temporal.", "Add --temporal HOST:PORT.")
+    if ctx.params.get("detach"):
+        raise InvalidInput("Only a run on Temporal can be detached.", "Add --temporal HOST:PORT.")
+
+
 def server_from(ctx: typer.Context | None) -> "Server":
     """Its address is empty without --temporal."""
     import os
@@ -68,11 +81,15 @@ def server_from(ctx: typer.Context | None) -> "Server":
     address = flags.pop("temporal")
     if address is not None:
         host, _, port = address.rpartition(":")
-        if not (host and port.isdigit()) or "/" in host:
+        if (
+            not (host and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16)
+            or "/" in host
+        ):
             hint = "Give HOST:PORT, such as localhost:7233."
             raise InvalidInput(f"{address!r} is no address for --temporal.", hint)
         require_extra()
-    for name in (name for name in flags if name.endswith("_path") and flags[name]):
+    for name in (name for name in flags if name.endswith(("_path", "_file")) and flags[name]):
         flags[name] = str(Path(str(flags[name])).expanduser().absolute())
-    flags["task_queue"] = flags["task_queue"] or os.environ.get("TEMPORAL_TASK_QUEUE")
+    if address:
+        flags["task_queue"] = flags["task_queue"] or os.environ.get("TEMPORAL_TASK_QUEUE")
     return Server(address=address or "", **flags)

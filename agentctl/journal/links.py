@@ -73,6 +73,15 @@ class Links:
         )
         return [(server, started) for server, started in self._db.rows(query, f"{prefix}%")]
 
+    def owing_promotion(self) -> list[RunRecord]:
+        """The runs that completed with no client there to carry out their `--promote`."""
+        query = (
+            "SELECT DISTINCT id FROM links JOIN runs ON runs.number = links.run JOIN plans ON "
+            "plans.run = links.run WHERE NOT is_settled AND status = 'completed' "
+            "AND json_extract(options, '$.promote') != 'none'"
+        )
+        return [self._runs.starting_with(run)[0] for (run,) in self._db.rows(query)]
+
     def knows(self, workflow: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM links WHERE workflow = ?", workflow))
 

@@ -1,7 +1,7 @@
 """What the agents of unfinished runs are doing, as their journalled events tell."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agentctl.core import events
@@ -35,6 +35,16 @@ class Activity:
             is_busy = self.run.status == "running" and not step.waiting
             states[step.agent] = "busy" if is_busy or states[step.agent] == "busy" else "waiting"
         return states
+
+    def with_also(self, passing: Sequence[Event]) -> "Activity":
+        """A copy, since what is true of a step in flight may never reach the journal."""
+        if not passing:
+            return self
+        steps = {key: replace(step) for key, step in self.steps.items()}
+        copy = replace(self, steps=steps, failed=dict(self.failed))
+        for event in passing:
+            copy.learn(event)
+        return copy
 
     def learn(self, event: Event) -> None:
         match event:
@@ -78,6 +88,6 @@ class Activities:
             for number, event in runs.events_after(run, activity.seen):
                 activity.learn(event)
                 activity.seen = number
-            for event in (in_flight or {}).get(run.id, ()):
-                activity.learn(event)
-        return list(self._known.values())
+        return [
+            known.with_also((in_flight or {}).get(run, ())) for run, known in self._known.items()
+        ]

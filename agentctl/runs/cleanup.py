@@ -94,10 +94,10 @@ def _is_kept(change: Change, agent: Stored) -> bool:
 
 def _needed(project: Project) -> dict[str, str]:
     runs = (with_true_status(project, run) for run in project.journal.runs.unfinished())
+    live = [run for run in runs if run.status in ("running", "paused")]
     return {
         name: run.id
-        for run in runs
-        if run.status in ("running", "paused")
+        for run in (*live, *project.journal.links.owing_promotion())
         for name in project.journal.runs.needs(run)
     }
 

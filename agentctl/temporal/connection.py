@@ -22,11 +22,12 @@ from agentctl.temporal.server import Server
 
 _CONNECT_SECONDS = 10
 _HINTS = {
-    RPCStatusCode.NOT_FOUND: "Check --namespace.",
+    RPCStatusCode.NOT_FOUND: "Check --namespace or TEMPORAL_NAMESPACE.",
     RPCStatusCode.UNAUTHENTICATED: "Check --api-key or TEMPORAL_API_KEY.",
     RPCStatusCode.PERMISSION_DENIED: "Check --api-key or TEMPORAL_API_KEY, and --namespace.",
 }
 _IS_IT_UP = "Check the address and the TLS flags. `temporal server start-dev` starts one here."
+_KEY_MEANS_TLS = " An API key turns TLS on, unless you give --no-tls."
 
 
 class Unreachable(AgentctlError):
@@ -57,6 +58,10 @@ async def connect(server: Server, env: Mapping[str, str], *, quiet: bool = True)
     except (RuntimeError, OSError) as error:
         hint = "Check the TLS flags, the TEMPORAL_* variables and temporal.toml."
         raise InvalidInput(f"Temporal's settings cannot be used: {error}", hint) from None
+    key = config.get("api_key") or ""
+    if not (key.isascii() and key.isprintable()):
+        hint = "Look for a line break at its end."
+        raise InvalidInput("Temporal's API key holds a character that no key has.", hint)
     with explained(server):
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
@@ -66,7 +71,8 @@ async def connect(server: Server, env: Mapping[str, str], *, quiet: bool = True)
                 await client.workflow_service.describe_namespace(request)
         except (RuntimeError, ValueError, TimeoutError) as error:
             message = f"Temporal at {server.address} cannot be reached: {_cause(error)}."
-            raise Unreachable(message, _IS_IT_UP) from None
+            hint = _KEY_MEANS_TLS if key and server.tls is None and config.get("tls") else ""
+            raise Unreachable(message, _IS_IT_UP + hint) from None
     return client
 
 
@@ -80,7 +86,10 @@ def explained(server: Server) -> Iterator[None]:
 
 
 def _profile(server: Server, env: Mapping[str, str]) -> ClientConfigProfile:
-    profile = ClientConfigProfile.load(server.profile, override_env_vars=dict(env))
+    file = Path(server.config_file).read_bytes() if server.config_file else None
+    profile = ClientConfigProfile.load(
+        server.profile, config_source=file, override_env_vars=dict(env)
+    )
     files = {
         "client_cert": server.tls_cert_path,
         "client_private_key": server.tls_key_path,

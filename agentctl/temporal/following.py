@@ -7,33 +7,30 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentctl.core import events
 from agentctl.core.errors import AgentInterrupted
-from agentctl.core.events import Asked, Event, Notice, Reply
-from agentctl.flow import plan
+from agentctl.core.events import Asked, Notice, Reply
 from agentctl.flow.interpreter import Ending
 from agentctl.journal.links import Link
 from agentctl.runs.execution import count_usage
+from agentctl.runs.options import Options
 from agentctl.runs.person import Inquiry, Person
 from agentctl.runs.run import Run
 from agentctl.runs.stream import Listener
-from agentctl.temporal import jobs, messages
+from agentctl.temporal import jobs, messages, pending, stopping
+from agentctl.temporal.audience import Audience
 from agentctl.temporal.connection import connect, explained
 from agentctl.temporal.messages import Order
-from agentctl.temporal.mirror import Handle, News, mirrored, under_way
+from agentctl.temporal.mirror import Handle, Mirror, News
 from agentctl.temporal.recap import recap
 from agentctl.temporal.server import Server
 
 _GLANCE_SECONDS = 0.5
-_GLANCES_BEFORE_DOUBT = 6
+_GLANCES_BETWEEN_DOUBTS = 4
 _RECONNECT_SECONDS = 2
-STOP_SECONDS = 20
 _PASSING = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED),
     *(RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL, RPCStatusCode.RESOURCE_EXHAUSTED),
@@ -47,28 +44,38 @@ class Following:
     listeners: Sequence[Listener] = ()
     person: Person | None = None
     replies: Mapping[str, Reply] = field(default_factory=dict)
+    changes: Options = field(default_factory=Options)
+    """The flags of a resume. A workflow that is open has the rest, or newer ones."""
+    hide: Callable[[str], str] = str
+    """Takes the secrets out of what a person has typed."""
 
     def __post_init__(self) -> None:
-        self._seen = 0
-        self._shown: set[tuple[str, float]] = set()
+        self._audience = Audience(self.listeners)
         self._waiting: dict[str, Asked] = {}
         self._inquiries: dict[str, Inquiry] = {}
-        self._answered = set(self.replies)
-        self._replayed: list[Event] = []
-        self._unheard: set[str] = set()
-        self._paused = self._stopping = False
+        self._answered = dict.fromkeys(self.replies, "")
+        """By key, the order that answers it."""
+        self._unheard: str | None = None
+        self._paused = self._is_away = False
+        self._stopping: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
 
-    def detach(self) -> Link:
-        """Starts it, or has it go on, and leaves."""
+    def detach(self) -> tuple[Link, list[str]]:
+        """Starts it, or has it go on, and leaves. Also gives warnings."""
+
+        async def leave() -> tuple[Link, list[str]]:
+            link = await self._join()
+            queues = {self.server.queue}
+            return link, await pending.missing_workers(self._client, self.server, queues)
+
         with explained(self.server):
-            return asyncio.run(self._join())
+            return asyncio.run(leave())
 
     def to_its_end(self) -> Ending:
         """Until it ends or pauses. Ctrl-C stops it; if this process is ended, it goes on."""
         with explained(self.server):
             ending = asyncio.run(self._follow())
-        count_usage(self.run.project, self._tell)
+        count_usage(self.run.project, self._audience.show)
         self.run.waiting = list(self._waiting.values()) if ending.status == "paused" else []
         return ending
 
@@ -76,46 +83,53 @@ class Following:
         run, attended = self.run, self.person is not None
         self._client: Client = await connect(self.server, run.project.env)
         run.store_options()
-        link = run.project.journal.links.of(run.record)
+        waiting = run.past(jobs.NO_SECRETS).waiting if self.replies else {}
+        replies = {key: self._safe(waiting[key], reply) for key, reply in self.replies.items()}
+        link, is_new = run.project.journal.links.of(run.record), False
+        if link and link.is_open and run.record.status in ("failed", "interrupted"):
+            # It has said its last word, and is about to close.
+            handle = self._client.get_workflow_handle(link.workflow)
+            await Mirror(run.project, link, handle).read_to_the_end()
+            link = None
         if not (link and link.is_open):
-            job = jobs.job_of(run, self.replies, attended=attended)
-            link = await jobs.start(self._client, self.server, run, job)
-            self._handle: Handle = self._client.get_workflow_handle(link.workflow)
-            for event in job.past:
-                if isinstance(event, events.StepFinished | events.Decided):
-                    self._replayed.append(event)
-            return link
-        self._handle = self._client.get_workflow_handle(link.workflow)
-        options = run.options
-        await self._order(
-            Order(
-                replies=dict(self.replies),
-                resume=True,
-                limits=options.limits,
-                forced_model=options.forced_model,
-                yes=options.yes,
-                attended=attended,
+            job = jobs.job_of(run, replies, attended=attended)
+            link, is_new = await jobs.start(self._client, self.server, run, job)
+        self._handle: Handle = self._client.get_workflow_handle(link.workflow)
+        self._joined_at = link.position
+        if not is_new:
+            await self._order(
+                Order(
+                    replies=replies,
+                    resume=True,
+                    limits=self.changes.limits,
+                    settings=jobs.settings_for(run.project),
+                    forced_model=self.changes.forced_model,
+                    yes=self.changes.yes,
+                    attended=attended,
+                )
             )
-        )
         return link
 
+    def _safe(self, asked: Asked, reply: Reply) -> Reply:
+        if reply.text is None or asked.options or asked.kind == "permission":
+            return reply
+        return Reply(reply.action, self.hide(reply.text), reply.variable, reply.step)
+
     async def _order(self, order: Order) -> None:
-        order.id = uuid.uuid4().hex[:8]
-        self._unheard.add(order.id)
-        try:
+        order.id = self._unheard = uuid.uuid4().hex[:8]
+        self._answered |= dict.fromkeys(order.replies, order.id)
+        with stopping.unless_closed():
             await self._handle.signal(messages.ORDER, order)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended; the history says how.
-                raise
 
     async def _follow(self) -> Ending:
-        if self.run.record.status != "completed":
-            link = await self._join()
-            self._joined_at = link.position
-            await self._attend(link)
+        link = None if self.run.record.status == "completed" else await self._join()
+        self._audience.begin(self.run)
+        if link:
+            self._mirror = Mirror(self.run.project, link, self._handle)
+            await self._attend()
         return (await recap(self.run))[0]
 
-    async def _attend(self, link: Link) -> None:
+    async def _attend(self) -> None:
         loop = asyncio.get_running_loop()
         leaving: asyncio.Future[None] = loop.create_future()
         on_signal: dict[int, Callable[[], object]] = {
@@ -126,7 +140,7 @@ class Following:
         for number, handler in on_signal.items():
             if signal.getsignal(number) is not signal.SIG_IGN:
                 loop.add_signal_handler(number, handler)
-        works = (self._read(link), self._converse(), self._glance())
+        works = (self._read(), self._converse(), self._glance())
         tasks = [asyncio.create_task(work) for work in works]
         done, _ = await asyncio.wait([*tasks, leaving], return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
@@ -134,9 +148,11 @@ class Following:
         await asyncio.gather(*tasks, return_exceptions=True)
         if leaving in done:
             run = self.run.record.id
-            state = "is told to stop, and no worker has answered" if self._stopping else "goes on"
+            if self._stopping:
+                hint = f"See `agentctl ps`, and make sure with `agentctl stop {run}`."
+                raise AgentInterrupted(f"Temporal has not confirmed that run {run} stopped.", hint)
             hint = f"Come back with `agentctl resume {run}`, or see `agentctl ps`."
-            raise AgentInterrupted(f"Run {run} {state} in Temporal.", hint)
+            raise AgentInterrupted(f"Run {run} goes on in Temporal.", hint)
         for ended in done:
             ended.result()
 
@@ -144,32 +160,33 @@ class Following:
         if self._stopping:
             leaving.cancel()
             return
-        self._stopping, self.person = True, None
-        self._cancelling = asyncio.ensure_future(self._handle.cancel())
-        self._cancelling.add_done_callback(lambda task: task.cancelled() or task.exception())
-        asyncio.get_running_loop().call_later(STOP_SECONDS, leaving.cancel)
+        self.person = None
+        self._stopping = asyncio.create_task(stopping.stop(self._handle))
+        self._stopping.add_done_callback(
+            lambda task: task.cancelled() or (task.exception() and leaving.cancel())
+        )
+        asyncio.get_running_loop().call_later(stopping.STOP_SECONDS, leaving.cancel)
 
-    async def _read(self, link: Link) -> None:
+    async def _read(self) -> None:
         """Returns when the workflow has closed."""
-        is_lost = False
-        while True:
+        while not self._mirror.is_closed:
             try:
-                async for news in mirrored(self.run.project, link, self._handle, wait=True):
-                    if news.position > self._seen:
-                        self._learn(news)
-                        is_lost = False
-                    if news.closes:
-                        return
+                self._learn(await self._mirror.next())
+                self._is_away = False
             except RPCError as error:
-                if error.status not in _PASSING:
-                    raise
-                if not is_lost:
-                    self._warn(f"Temporal at {self.server.address} is away. The run is safe.")
-                is_lost = True
-            await asyncio.sleep(_RECONNECT_SECONDS)
+                await self._outlast(error)
+
+    async def _outlast(self, error: RPCError) -> None:
+        if error.status not in _PASSING:
+            raise error
+        if not self._is_away:
+            text = f"Temporal at {self.server.address} is away. Waiting for it."
+            self._audience.show(Notice(text, warning=True))
+        self._is_away = True
+        await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _learn(self, news: News) -> None:
-        self._seen = news.position
+        is_new = news.position > self._joined_at
         if news.inquiry:
             self._inquiries[news.inquiry.key] = news.inquiry
         for event in news.events:
@@ -179,41 +196,54 @@ class Following:
                     self._waiting.clear()
                 case events.RunEnded():
                     self._paused = event.status == "paused"
-                    self._unheard -= set(news.heard)
-                case Asked():
+                    self._unheard = None if self._unheard in news.heard else self._unheard
+                # A resume has steps try their tools again, which makes old requests void.
+                case Asked() if is_new or event.kind != "permission":
                     self._waiting[event.key] = event
+                    if is_new and self._answered.get(event.key) in ("", *news.heard):
+                        del self._answered[event.key]  # The answer came too early or late.
                 case events.Answered():
                     self._waiting.pop(event.key, None)
-                    self._answered.discard(event.key)
-            self._tell(event)
-            while self._replayed:
-                self._tell(self._replayed.pop(0))
-        self._changed.set()
+            if is_new:
+                self._audience.show(event)
+        if is_new and news.events:
+            self._changed.set()
 
     async def _converse(self) -> None:
         """Returns when the run has paused, and nobody here has an answer for it."""
+        await self._mirror_has_caught_up()
         while True:
-            await self._changed.wait()
             self._changed.clear()
-            if self._seen < self._joined_at or self._stopping:
-                continue
-            while self.person and (inquiry := await self._next_inquiry()):
+            while self.person and (found := await self._next_inquiry()):
+                asked, inquiry = found
                 if reply := await self.person.ask(inquiry):
-                    self._answered.add(inquiry.key)
-                    await self._order(Order(replies={inquiry.key: reply}))
+                    await self._deliver(Order(replies={asked.key: self._safe(asked, reply)}))
                 else:
                     self.person = None
             if self._paused and not self._unheard and not self._stopping:
                 return
+            await self._changed.wait()
 
-    async def _next_inquiry(self) -> Inquiry | None:
+    async def _mirror_has_caught_up(self) -> None:
+        while self._mirror.position < self._joined_at:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+    async def _deliver(self, order: Order) -> None:
+        """What a person has typed is not lost to a server that is away."""
+        while True:
+            try:
+                return await self._order(order)
+            except RPCError as error:
+                await self._outlast(error)
+
+    async def _next_inquiry(self) -> tuple[Asked, Inquiry] | None:
         for key, asked in list(self._waiting.items()):
             if key in self._answered or asked.kind == "budget" or not asked.grantable:
                 continue
             if asked.kind in ("checkpoint", "judgement"):
                 self._inquiries |= (await recap(self.run))[1].questions
-            if key in self._inquiries:
-                return self._inquiries[key]
+            if key in self._inquiries and key in self._waiting:
+                return asked, self._inquiries[key]
         return None
 
     async def _glance(self) -> None:
@@ -222,37 +252,10 @@ class Following:
         while True:
             await asyncio.sleep(_GLANCE_SECONDS)
             with suppress(RPCError):  # `_read` tells of a server that is away.
-                seen = self._seen
                 description = await self._handle.describe()
-                # A step that has reported in the meantime must not seem to start again.
-                for event in under_way(description) if seen == self._seen else ():
-                    if not isinstance(event, events.StepWaits):
-                        self._tell(event)
-                if (glances := glances + 1) == _GLANCES_BEFORE_DOUBT:
-                    await self._warn_of_idle_queues()
-
-    async def _warn_of_idle_queues(self) -> None:
-        steps = (
-            n for n in self.run.plan.nodes() if isinstance(n, plan.CallAgent | plan.RunCommand)
-        )
-        for queue in dict.fromkeys([self.server.queue, *(s.queue for s in steps if s.queue)]):
-            request = DescribeTaskQueueRequest(
-                namespace=self._client.namespace,
-                task_queue=TaskQueue(name=queue),
-                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
-            )
-            if not (await self._client.workflow_service.describe_task_queue(request)).pollers:
-                start = f"agentctl worker --temporal {self.server.address} --task-queue {queue}"
-                self._warn(f"No worker serves the queue {queue!r}. Start one: {start}")
-
-    def _warn(self, text: str) -> None:
-        self._tell(Notice(text, warning=True))
-
-    def _tell(self, event: Event) -> None:
-        if isinstance(event, events.StepStarted):
-            # A heartbeat tells of it first, and the step's report once more.
-            if (event.key, event.time) in self._shown:
-                return
-            self._shown.add((event.key, event.time))
-        for listener in self.listeners:
-            listener(event)
+                for event in pending.under_way(description):
+                    self._audience.show(event)
+                if (glances := glances + 1) % _GLANCES_BETWEEN_DOUBTS == 0 and not self._stopping:
+                    queues = pending.awaited_queues(description, self._mirror)
+                    for text in await pending.missing_workers(self._client, self.server, queues):
+                        self._audience.warn_once(text)

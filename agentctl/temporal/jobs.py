@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentctl.core import events
 from agentctl.core.errors import InvalidInput
@@ -17,12 +19,15 @@ from agentctl.runs.casting import candidates
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project
 from agentctl.runs.run import Run
+from agentctl.runs.secrets import Secrets
 from agentctl.temporal import messages
 from agentctl.temporal.messages import JOB_BYTES, PAYLOAD_BYTES, Job, Start
 from agentctl.temporal.server import Server
 
 ORIGIN = "agentctl.origin"
 """In a workflow's memo: which workspace it belongs to."""
+
+NO_SECRETS = Secrets({}, {})
 
 _SETTINGS = (*Limits.__struct_fields__, "model", "aliases", "prices", "agents")
 _OF_A_STEP = (events.StepStarted, events.TurnFinished, events.ToolIntended, events.ToolCalled)
@@ -33,10 +38,25 @@ def origin_of(project: Project) -> str:
     return hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16]
 
 
+def refuse_keys(project: Project, plan: Plan) -> None:
+    """The Plan goes into the history whole, with its parameters and definitions."""
+    text = msgspec.json.encode(plan).decode()
+    if Secrets({}, project.env).hide(text) != text:
+        raise InvalidInput(
+            "The flow or a parameter holds a provider's API key, which Temporal would keep.",
+            "Make it a secret parameter, such as {{MY_TOKEN}}, and give it to the workers.",
+        )
+
+
+def settings_for(project: Project) -> Settings:
+    return Settings(**{name: getattr(project.settings, name) for name in _SETTINGS})
+
+
 def job_for(project: Project, plan: Plan, options: Options) -> Job:
+    refuse_keys(project, plan)
     return Job(
         plan=plan,
-        settings=Settings(**{name: getattr(project.settings, name) for name in _SETTINGS}),
+        settings=settings_for(project),
         limits=options.limits,
         forced_model=options.forced_model,
         yes=options.yes,
@@ -59,7 +79,8 @@ def _to_go_on_from(history: Iterable[Event]) -> list[Event]:
     return [each for each in kept if not (isinstance(each, _OF_A_STEP) and each.key in passed)]
 
 
-async def start(client: Client, server: Server, run: Run, job: Job) -> Link:
+async def start(client: Client, server: Server, run: Run, job: Job) -> tuple[Link, bool]:
+    """False if another workspace has resumed the run first: its steps must not run twice."""
     encoded = msgspec.json.encode(job)
     if len(encoded) > JOB_BYTES:
         raise InvalidInput(
@@ -71,14 +92,18 @@ async def start(client: Client, server: Server, run: Run, job: Job) -> Link:
     stored = msgspec.structs.replace(server, namespace=client.namespace).to_store()
     # Noted first: a client that dies now must not leave a workflow that nobody knows of.
     link = run.project.journal.links.open(run.record, stored)
-    handle = await client.start_workflow(
-        messages.WORKFLOW,
-        Start(parts=len(parts)) if parts[1:] else Start(job=job),
-        id=link.workflow,
-        task_queue=server.queue,
-        memo={ORIGIN: origin_of(run.project)},
-        static_summary=run.plan.file[:200],
-    )
+    try:
+        handle = await client.start_workflow(
+            messages.WORKFLOW,
+            Start(parts=len(parts)) if parts[1:] else Start(job=job),
+            id=link.workflow,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            task_queue=server.queue,
+            memo={ORIGIN: origin_of(run.project)},
+            static_summary=run.plan.file[:200],
+        )
+    except WorkflowAlreadyStartedError:
+        return link, False
     for part in parts if parts[1:] else ():
         await handle.signal(messages.PART, part)
-    return link
+    return link, True

@@ -1,22 +1,26 @@
 """Copies a workflow's events from its history into the journal, where every command reads them."""
 
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 import msgspec
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.client import WorkflowHandle
+from temporalio.service import RPCError, RPCStatusCode
 
-from agentctl.core.events import Event, RunEnded, StepStarted, StepText, StepWaits
+from agentctl.core.events import Event, RunEnded
 from agentctl.journal.links import Link
 from agentctl.runs.person import Permission, Query
 from agentctl.runs.project import Project
-from agentctl.temporal.messages import Notes, Report
+from agentctl.temporal.messages import STEP, Notes, Report
 
 Handle = WorkflowHandle[object, object]
 
+STOPPED = "It was stopped while no worker answered."
 # The ways in which a workflow is ended from outside, or ends.
 _CLOSINGS = ("completed", "failed", "canceled", "terminated", "timed_out")
+_GONE = "Temporal has no workflow for it: it never started, or is past the retention period."
 
 
 @dataclass
@@ -28,20 +32,68 @@ class News:
     closes: bool = False
 
 
+class Mirror:
+    """Reads a history once from its start, and after an error goes on where it was."""
+
+    def __init__(self, project: Project, link: Link, handle: Handle) -> None:
+        self.handle = handle
+        self.position = 0
+        self.is_closed = False
+        self.scheduled: dict[str, HistoryEvent] = {}
+        """By key, how each step's latest attempt was handed out."""
+        self._links = project.journal.links
+        self._link = link
+        self._entries = handle.fetch_history_events(wait_new_event=True)
+        self._has_ended = False
+
+    async def next(self) -> News:
+        """Waits for the next entry, and gives what it tells once that is in the journal."""
+        try:
+            entry = await anext(self._entries)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return self.give_up()
+        scheduled = entry.activity_task_scheduled_event_attributes
+        if scheduled.activity_type.name == STEP:
+            self.scheduled[scheduled.activity_id] = entry
+        return self._keep(_read(entry, self._has_ended))
+
+    async def read_to(self, position: int) -> None:
+        while self.position < position and not self.is_closed:
+            await self.next()
+        # So that the next command knows, without reading it, that nothing is new.
+        if self.position > self._link.position:
+            self._links.append(self._link, self.position, [], closes=False)
+
+    async def read_to_the_end(self) -> None:
+        while not self.is_closed:
+            await self.next()
+
+    def give_up(self) -> News:
+        """For a workflow that the server does not have. The journal is enough for a resume."""
+        link = self._links.of(self._link.run) or self._link
+        ended: list[Event] = [RunEnded("interrupted", _GONE, time=time.time())]
+        has_ended = self._has_ended or self._link.run.status not in ("running", "paused")
+        position = max(link.position, self.position) + 1
+        return self._keep(News(position, [] if has_ended else ended, closes=True))
+
+    def _keep(self, news: News) -> News:
+        last = news.events[-1] if news.events else None
+        self._has_ended |= isinstance(last, RunEnded) and last.status != "paused"
+        if (news.events or news.closes) and news.position > self._link.position:
+            self._links.append(self._link, news.position, news.events, closes=news.closes)
+        self.position, self.is_closed = news.position, news.closes
+        return news
+
+
 async def mirrored(
     project: Project, link: Link, handle: Handle, *, wait: bool
 ) -> AsyncIterator[News]:
-    """All that the history tells, each piece once it is in the journal."""
-    has_ended = False
-    async for entry in handle.fetch_history_events(wait_new_event=wait):
-        news = _read(entry, has_ended)
-        if news.events or news.closes:
-            last = news.events[-1] if news.events else None
-            has_ended |= isinstance(last, RunEnded) and last.status != "paused"
-            if news.position > link.position:
-                project.journal.links.append(link, news.position, news.events, closes=news.closes)
-        if news.events or news.closes or news.inquiry:
-            yield news
+    """The history as far as it goes now, or with `wait` until its workflow has closed."""
+    mirror, length = Mirror(project, link, handle), (await handle.describe()).history_length
+    while not mirror.is_closed and (wait or mirror.position < length):
+        yield await mirror.next()
 
 
 def _read(entry: HistoryEvent, has_ended: bool) -> News:
@@ -58,17 +110,9 @@ def _read(entry: HistoryEvent, has_ended: bool) -> News:
         return News(position, [])
     reason = attributes.failure.message if how == "failed" else getattr(attributes, "reason", "")
     error = f"Its workflow in Temporal was ended ({how.replace('_', ' ')}). {reason}".strip()
-    ended = RunEnded("interrupted", error, time=entry.event_time.ToMicroseconds() / 1e6)
+    ended = RunEnded(
+        "interrupted",
+        None if reason == STOPPED else error,
+        time=entry.event_time.ToMicroseconds() / 1e6,
+    )
     return News(position, [] if has_ended else [ended], closes=True)
-
-
-def under_way(description: WorkflowExecutionDescription) -> list[Event]:
-    """What heartbeats tell of the steps that have not reported yet."""
-    found: list[Event] = []
-    for pending in description.raw_description.pending_activities:
-        key = pending.activity_id
-        for payload in pending.heartbeat_details.payloads[:1]:
-            beat = msgspec.json.decode(payload.data, type=Report)
-            found += [each for each in beat.events if isinstance(each, StepStarted | StepWaits)]
-            found += [StepText(key, beat.text)] if beat.text else []
-    return found

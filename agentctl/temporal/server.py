@@ -16,6 +16,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     namespace: str | None = None
     task_queue: str | None = None
     profile: str | None = None
+    config_file: str | None = None
     tls: bool | None = None
     tls_cert_path: str | None = None
     tls_key_path: str | None = None
@@ -37,6 +38,15 @@ class Server(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def from_store(cls, stored: str) -> "Server":
         return msgspec.json.decode(stored, type=cls)
+
+
+def server_of(stored: str, flags: Server) -> Server:
+    """A run stays with its own server. Flags for another, its key above all, do not reach it."""
+    known = Server.from_store(stored)
+    if flags.address not in ("", known.address):
+        return known
+    place = Server(address=known.address, namespace=known.namespace, task_queue=known.queue)
+    return place.over(flags.over(known))
 
 
 def require_extra() -> None:

@@ -1,28 +1,31 @@
 """Brings the journal up to date with runs on Temporal, and steers them from outside."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
 
 from agentctl.core.errors import AgentctlError
-from agentctl.core.events import Event, RunEnded
+from agentctl.core.events import Event
 from agentctl.core.settings import Limits
 from agentctl.journal.links import Link
 from agentctl.runs import locks
 from agentctl.runs.project import Project
-from agentctl.temporal import messages
+from agentctl.temporal import messages, pending, stopping
 from agentctl.temporal.connection import connect, explained
-from agentctl.temporal.following import STOP_SECONDS
-from agentctl.temporal.mirror import Handle, mirrored, under_way
-from agentctl.temporal.server import Server
+from agentctl.temporal.mirror import Mirror
+from agentctl.temporal.server import Server, server_of
 
 T = TypeVar("T")
 
-_GONE = "Temporal has no workflow for it: it never started, or is past the retention period."
+
+@dataclass
+class Sighting:
+    in_flight: list[Event] = field(default_factory=list)
+    """What is known of the steps that the journal does not have yet."""
+    warnings: list[str] = field(default_factory=list)
 
 
 class Watch:
@@ -33,69 +36,83 @@ class Watch:
         self._flags = flags
         self._runner = asyncio.Runner()
         self._clients: dict[Server, Client] = {}
+        self._mirrors: dict[str, Mirror] = {}
 
     def close(self) -> None:
         self._runner.close()
 
-    def refresh(self, link: Link) -> list[Event]:
-        """Gives what is known of the steps in flight, which the journal does not have yet."""
-        return self._with(link, lambda handle: self._refresh(link, handle))
+    def refresh(self, link: Link) -> Sighting:
+        return self._runner.run(self._with(link, lambda mirror: self._refresh(link, mirror)))
 
-    def stop(self, link: Link) -> None:
-        async def stop(handle: Handle) -> None:
-            await handle.cancel()
-            try:
-                async with asyncio.timeout(STOP_SECONDS):
-                    async for _ in mirrored(self._project, link, handle, wait=True):
-                        pass
-            except TimeoutError:
-                raise AgentctlError(
-                    f"Run {link.run.id} is told to stop, and no worker has answered.",
-                    "It stops as soon as one is there, and starts no further step.",
-                ) from None
+    def stop(self, links: Sequence[Link]) -> None:
+        """All at once. Returns when each has ended, and its child processes with it."""
 
-        self._with(link, stop)
+        async def stop_all() -> list[BaseException | None]:
+            stops = (self._stop(link) for link in links)
+            return await asyncio.gather(*stops, return_exceptions=True)
+
+        for error in filter(None, self._runner.run(stop_all())):
+            raise error
 
     def set_limits(self, link: Link, limits: Limits) -> None:
-        self._with(
-            link, lambda handle: handle.signal(messages.ORDER, messages.Order(limits=limits))
-        )
+        order = messages.Order(limits=limits)
+        self._runner.run(self._with(link, lambda it: it.handle.signal(messages.ORDER, order)))
 
     def on_server(self, server: Server, work: Callable[[Client], Awaitable[T]]) -> T:
-        async def connected() -> T:
+        return self._runner.run(self._on_server(server, work))
+
+    async def _on_server(self, server: Server, work: Callable[[Client], Awaitable[T]]) -> T:
+        with explained(server):
             if server not in self._clients:
                 self._clients[server] = await connect(server, self._project.env)
             return await work(self._clients[server])
 
-        with explained(server):
-            return self._runner.run(connected())
+    async def _with(self, link: Link, work: Callable[[Mirror], Awaitable[T]]) -> T:
+        def mirror(client: Client) -> Mirror:
+            if link.workflow not in self._mirrors:
+                handle = client.get_workflow_handle(link.workflow)
+                self._mirrors[link.workflow] = Mirror(self._project, link, handle)
+            return self._mirrors[link.workflow]
 
-    def _with(self, link: Link, work: Callable[[Handle], Awaitable[T]]) -> T:
-        server = server_of(link, self._flags)
-        return self.on_server(
-            server, lambda client: work(client.get_workflow_handle(link.workflow))
-        )
+        server = server_of(link.server, self._flags)
+        return await self._on_server(server, lambda client: work(mirror(client)))
 
-    async def _refresh(self, link: Link, handle: Handle) -> list[Event]:
-        try:
-            description = await handle.describe()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
+    async def _refresh(self, link: Link, mirror: Mirror) -> Sighting:
+        description = None
+        with stopping.unless_closed():
+            description = await mirror.handle.describe()
+        if description is None:
             if not locks.is_held(self._project, link.run.id):  # Else it is only being started.
-                ended = RunEnded("interrupted", _GONE, time=time.time())
-                self._project.journal.links.append(link, link.position + 1, [ended], closes=True)
-            return []
-        reported: set[str] = set()
-        if description.history_length > link.position:
-            async for news in mirrored(self._project, link, handle, wait=False):
-                if news.position > description.history_length:
-                    reported.update(getattr(event, "key", "") for event in news.events)
-        return [each for each in under_way(description) if getattr(each, "key", "") not in reported]
+                mirror.give_up()
+            return Sighting()
+        length = description.history_length
+        if length > link.position or description.raw_description.pending_activities:
+            await mirror.read_to(length)
+        if mirror.is_closed:
+            del self._mirrors[link.workflow]
+            return Sighting()
+        server = server_of(link.server, self._flags)
+        queues = pending.awaited_queues(description, mirror)
+        missing = pending.missing_workers(self._clients[server], server, queues)
+        return Sighting(pending.in_flight(description, mirror), await missing)
 
+    async def _stop(self, link: Link) -> None:
+        async def stop(mirror: Mirror) -> None:
+            works = (stopping.stop(mirror.handle), mirror.read_to_the_end())
+            stopper, reader = map(asyncio.create_task, works)
+            try:
+                async with asyncio.timeout(stopping.STOP_SECONDS):
+                    await asyncio.wait([stopper, reader], return_when=asyncio.FIRST_COMPLETED)
+                    if stopper.done():
+                        stopper.result()
+                    await reader
+            except TimeoutError:
+                raise AgentctlError(
+                    f"Run {link.run.id} is told to stop, and a worker is still at a step.",
+                    "It starts no further step. `agentctl ps` shows when it has ended.",
+                ) from None
+            finally:
+                stopper.cancel()
+                reader.cancel()
 
-def server_of(link: Link, flags: Server) -> Server:
-    """A run stays with its own server, whichever the flags name."""
-    stored = Server.from_store(link.server)
-    place = Server(address=stored.address, namespace=stored.namespace, task_queue=stored.queue)
-    return place.over(flags.over(stored))
+        await self._with(link, stop)

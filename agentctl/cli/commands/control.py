@@ -32,7 +32,8 @@ def ps(
 
     def now() -> list[Activity]:
         project.look_again()
-        return activities.now(with_failed=with_failed, in_flight=distant.refresh().in_flight)
+        distant.refresh().tell_what_waits()
+        return activities.now(with_failed=with_failed, in_flight=distant.in_flight)
 
     def lines() -> list[str]:
         return activity_lines(found) if (found := now()) else []
@@ -66,12 +67,12 @@ def stop(
     distant = Distant(project, ctx).refresh(run_id)
     runs = [find_run(project, run_id)] if run_id else live_runs(project)
     links = {run.id: link for run in runs if (link := distant.open_link(run))}
-    if run_id and runs[0].status != "running" and not links:
+    if run_id and runs[0].status not in (("running", "paused") if links else ("running",)):
         raise AgentctlError(f"Run {runs[0].id} is not running: it is {runs[0].status}.")
     stopped = stop_runs(project, [run for run in runs if run.id not in links])
-    for link in links.values():
-        distant.watch.stop(link)
-        stopped.append(find_run(project, link.run.id))
+    if links:
+        distant.watch.stop(list(links.values()))
+        stopped += [find_run(project, run) for run in links]
     if as_json:
         output.as_json([{"run": run.id, "status": run.status} for run in stopped])
         return
@@ -95,13 +96,14 @@ def policy(
 ) -> None:
     """Change the limits of a live or paused run; with no flag, show them."""
     from agentctl.cli.distant import Distant
+    from agentctl.core.settings import Limits
     from agentctl.runs.history import find_run
     from agentctl.runs.live_limits import set_policy, store_limits
 
     project = open_project()
     distant = Distant(project, ctx).refresh(run_id)
     run, newer = find_run(project, run_id), flags.limits_from(ctx)
-    if link := distant.open_link(run):
+    if newer != Limits() and run.status != "completed" and (link := distant.open_link(run)):
         distant.watch.set_limits(link, newer)
         limits = store_limits(project, run, newer)
     else:

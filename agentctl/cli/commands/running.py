@@ -18,9 +18,9 @@ from agentctl.cli.shared import (
     Model,
     Parameters,
     complete_run,
+    directory_of,
     open_project,
 )
-from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from typer._click import Context
@@ -145,8 +145,9 @@ def resume(
     from agentctl.cli.conduct import conduct
     from agentctl.cli.dialogues.parameters import ask_parameter
     from agentctl.cli.dialogues.trust import offer_trust
-    from agentctl.cli.distant import Distant, conduct_on_temporal
-    from agentctl.cli.launch import directory_of
+    from agentctl.cli.distant import Distant
+    from agentctl.cli.launch import check_for_workers
+    from agentctl.cli.temporal_flags import refuse_without_address
     from agentctl.cli.views.downloads import fetch_chosen
     from agentctl.cli.views.previews import preview_json, show_preview
     from agentctl.runs.choices import choose_models
@@ -163,8 +164,8 @@ def resume(
     distant = Distant(project, ctx).refresh(run_id)
     record = find_run(project, run_id) if run_id else latest_unfinished(project)
     server = None if dry_run else distant.server_for(record, local=local)
-    if detach and server is None and not dry_run:
-        raise InvalidInput("Only a run on Temporal can be detached.", "Add --temporal HOST:PORT.")
+    if server is None and not dry_run and (detach or not local):
+        refuse_without_address(ctx)
     with reopen(project, record) as reopened:
         waiting = reopened.past(Secrets({}, {})).waiting
         replies = replies_for(waiting, yes=yes, reject=reject, answer=answer, at=at)
@@ -180,16 +181,13 @@ def resume(
         options = reopened.options = reopened.options.updated(newer)
         given = given_values(parameters or (), project.env)
         if server:
+            from agentctl.cli.conduct_distant import conduct_on_temporal
+
+            # Refuses a value that has changed, as a local resume does.
+            secrets_again(reopened.plan, given, dict.fromkeys(reopened.plan.secrets, ""), None)
+            check_for_workers(project, reopened.plan, options)
             raise typer.Exit(
-                conduct_on_temporal(
-                    reopened,
-                    server,
-                    {name: given.get(name, "") for name in reopened.plan.secrets},
-                    replies=replies,
-                    detach=detach,
-                    as_json=as_json,
-                    directory=directory_of(ctx),
-                )
+                conduct_on_temporal(ctx, reopened, server, given, changes=newer, replies=replies)
             )
         ask = ask_parameter if output.has_terminal() else None
         secrets = secrets_again(reopened.plan, given, project.env, ask)

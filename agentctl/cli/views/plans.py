@@ -15,19 +15,20 @@ def graph_text(flow: plan.Plan) -> str:
 
 
 def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
+    """`choices` is empty where Temporal's workers choose."""
     lines = []
     for row in outline(flow):
         lines.append(f"{row.guide}{_numbered(row)}{_remarks(row)}")
         below = row.guide.replace("├─", "│ ").replace("└─", "  ") + "   "
         if isinstance(row.node, plan.CallAgent):
-            agent, model = flow.agents[row.node.agent], choices[requested_model(flow, row.node)]
-            tools = tools_text(agent) if model.offers_tools else "none on this model"
+            agent, model = flow.agents[row.node.agent], choices.get(requested_model(flow, row.node))
+            tools = "none on this model" if model and not model.offers_tools else tools_text(agent)
             if row.node.is_auto:
                 lines.append(f"{below}the best agent for the prompt, or if none fits:")
             where = (
                 f"at {model.target.remote.url}"
-                if model.target
-                else f"on {model.ref}; tools: {tools}"
+                if model and model.target
+                else f"on {model.ref if model else 'a worker'}; tools: {tools}"
             )
             lines.append(f"{below}{agent.id} ({agent.kind}) {where}")
         if (text := _text(row.node)) is not None:
@@ -47,11 +48,11 @@ def steps_json(flow: plan.Plan, choices: Choices) -> list[dict[str, Any]]:
         if isinstance(node, plan.CallAgent | plan.RunCommand | plan.Checkpoint):
             step: dict[str, Any] = {"key": row.place, "line": node.line, "var": node.var}
             if isinstance(node, plan.CallAgent):
-                agent = flow.agents[node.agent]
+                agent, model = flow.agents[node.agent], choices.get(requested_model(flow, node))
                 step |= {
                     "agent": node.label if node.is_auto else agent.id,
                     "kind": agent.kind,
-                    "model": choices[requested_model(flow, node)].ref,
+                    "model": model.ref if model else None,
                     "tools": agent.tools,
                 }
             else:

@@ -1,0 +1,67 @@
+"""A person at the terminal of a run on Temporal."""
+
+from tests.support.model_server import DUMMY_KEY, Reply
+from tests.support.temporal import decoded
+
+MENU = "[Q]uit:"
+
+
+def terminal(cli, cluster, flow, **options):
+    return cli.terminal("run", "-e", flow, *cluster.flags, columns=80, **options)
+
+
+def test_the_checkpoint_dialogue_views_repeats_edits_quits_and_comes_back(cli, staffed):
+    editor = cli.write("editor", f'#!/bin/sh\necho "edited {DUMMY_KEY}" > "$1"\n')
+    editor.chmod(0o755)
+    flow = 'Bash:"echo x >> log; wc -l < log":n -> @review -> Bash:"echo got {n}"'
+    first = terminal(cli, staffed, flow, env={"EDITOR": editor})
+    first.answer(MENU, "v")
+    first.answer(MENU, "p")
+    first.answer("Which step", "1")
+    first.expect("Bash → n: 2")
+    first.answer(MENU, "e")
+    first.answer("Which variable", "n")
+    first.answer(MENU, "q")
+    paused = first.wait()
+    assert paused.code == 3
+    assert "Waiting at" in paused.out
+
+    second = cli.terminal("resume", columns=80)
+    second.answer(MENU, "c")
+    ended = second.wait()
+    assert ended.code == 0
+    assert ended.out.count("Checkpoint @review") == 1
+    assert ended.out.endswith("got edited <secret:OPENAI_API_KEY>")
+    assert "○" not in ended.out
+    assert DUMMY_KEY not in decoded(staffed.server.history(cli.json("logs")["run"]))
+
+
+def test_a_jump_passes_steps_over(cli, staffed):
+    session = terminal(cli, staffed, '@review -> Bash:"touch passed-over" -> Bash:"echo last"')
+    session.answer(MENU, "j")
+    session.answer("Which step", "3")
+    assert session.wait().out.endswith("last")
+    assert not (staffed.folder / "passed-over").exists()
+
+
+def test_a_permission_and_a_question_wait_for_someone_who_comes_later(cli, staffed):
+    calls = [
+        ("Write", {"file_path": "note.txt", "content": "hello"}),
+        ("AskUserQuestion", {"question": "Which colour?"}),
+    ]
+
+    def respond(seen):
+        done = len(seen.tool_results)
+        return Reply(tool_calls=[calls[done]]) if done < len(calls) else seen.tool_results[-1]
+
+    staffed.model.respond = respond
+    cli.write("agents/w.md", "---\ndescription: W\ntools: Write, AskUserQuestion\n---\nWrite.")
+    assert "--answer once" in staffed.run('w:"go"', code=3).err
+    session = cli.terminal("resume", columns=80)
+    session.answer("[O]nce", "o")
+    session.answer("Your answer", "teal")
+    ended = session.wait()
+    assert ended.code == 0
+    assert ended.out.count("wants to use Write") == 1
+    assert "teal" in cli.json("logs")["events"][-2]["outcome"]["output"]
+    assert (staffed.folder / "note.txt").read_text() == "hello"
