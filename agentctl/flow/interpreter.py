@@ -58,6 +58,8 @@ class Interpreter:
         self._guards = Guards(host, flow.context_characters)
         self._lane = Lane(flow.file, {**flow.values, **values})
         self._limit = _StepLimit()
+        self.is_doomed = False
+        """A lane has ended in a way that fails the run, whatever the other lanes do."""
 
     async def run(self) -> Ending:
         try:
@@ -280,6 +282,8 @@ class Interpreter:
         try:
             await self._run(node, lane)
         except (Failed, Paused, Halted) as error:
+            is_untaken = isinstance(error, Failed) and not lane.guarded
+            self.is_doomed |= is_untaken or isinstance(error, Halted)
             return error.with_traceback(None)
         return None
 

@@ -10,7 +10,7 @@ from temporalio import activity
 
 from agentctl.core import events
 from agentctl.core.errors import AgentctlError
-from agentctl.core.events import Event, Notice, Outcome, StepFinished
+from agentctl.core.events import Event, Notice, Outcome, StepFinished, StepStarted, StepWaits
 from agentctl.core.settings import Settings
 from agentctl.temporal import messages
 from agentctl.temporal.attempt import Attempt
@@ -36,14 +36,20 @@ class Activities:
 
     @activity.defn(name=messages.STEP)
     async def step(self, errand: Errand) -> Report:
-        attempt = Attempt(self._workshop, errand, _lost_events(errand))
+        lost = _last_heartbeat()
+        if lost.events and isinstance(lost.events[-1], StepFinished):
+            return _fitted(lost, errand)  # It had finished, and only its report was lost.
+        if activity.info().attempt > 1:
+            text = f"Step {errand.request.key} lost its worker, and goes on on another."
+            lost.events.append(Notice(text, warning=True, time=time.time()))
+        attempt = Attempt(self._workshop, errand, lost.events)
         try:
-            await _beating(attempt.make(), attempt.report)
+            await _beating(attempt.make(), attempt.report, errand.heartbeat_bytes)
         except asyncio.CancelledError:
             details = activity.cancellation_details()
             if not (details and details.cancel_requested):
                 # The worker is shutting down, and another goes on from here.
-                _beat(attempt.report)
+                _beat(attempt.report, errand.heartbeat_bytes)
                 raise
         report = _fitted(attempt.report, errand)
         self._tell(errand, report)
@@ -74,14 +80,14 @@ class Activities:
         return Report(choice=(0, 0.0, True))
 
 
-async def _beating(work: Awaitable[T], report: Report) -> T:
+async def _beating(work: Awaitable[T], report: Report, room: int = PAYLOAD_BYTES) -> T:
     async def beat() -> None:
         sent, sent_at = 0, time.monotonic()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             if len(report.events) != sent or time.monotonic() - sent_at >= _BEAT_SECONDS:
                 sent, sent_at = len(report.events), time.monotonic()
-                _beat(report)
+                _beat(report, room)
 
     beating = asyncio.create_task(beat())
     try:
@@ -90,27 +96,25 @@ async def _beating(work: Awaitable[T], report: Report) -> T:
         beating.cancel()
 
 
-def _beat(report: Report) -> None:
-    beat = Report(events=list(report.events), text=report.text)
-    if size_of(beat) > PAYLOAD_BYTES:
-        # Too much to go on from. What it has spent must still be known.
-        beat.events = [event for event in beat.events if isinstance(event, events.Charged)]
+def _beat(report: Report, room: int) -> None:
+    """Says how far the step has got, so that another worker can go on from there."""
+    kept = [_without_prompt(event) for event in report.events]
+    beat = Report(events=kept, text=report.text, halt=report.halt)
+    if size_of(beat) > room:
+        # Another worker would have to begin again. What has been spent must still be known.
+        beat.events = [each for each in kept if isinstance(each, StepStarted | events.Charged)]
     activity.heartbeat(beat)
 
 
-def _lost_events(errand: Errand) -> list[Event]:
-    info = activity.info()
-    if info.attempt == 1:
-        return []
-    kept = [msgspec.convert(each, Report).events for each in info.heartbeat_details[:1]]
-    text = f"Step {errand.request.key} lost its worker, and goes on on another."
-    return [*(kept[0] if kept else ()), Notice(text, warning=True, time=time.time())]
+def _last_heartbeat() -> Report:
+    details = activity.info().heartbeat_details
+    return msgspec.convert(details[0], Report) if details else Report()
 
 
 def _fitted(report: Report, errand: Errand) -> Report:
     """The log gives way first. An answer that does not fit by itself fails its step."""
     report.text = ""
-    if report.shortfall and not any(isinstance(each, events.Charged) for each in report.events):
+    if report.shortfall and all(isinstance(e, StepStarted | StepWaits) for e in report.events):
         report.events = []  # It has only come back for a larger share.
     if (size := size_of(report)) <= PAYLOAD_BYTES:
         return report
@@ -128,15 +132,20 @@ def _fitted(report: Report, errand: Errand) -> Report:
 
 
 def _shortened(event: Event) -> Event | None:
-    def cut(text: str) -> str:
-        return text if len(text) <= _KEPT_CHARACTERS else f"{text[:_KEPT_CHARACTERS]}\n[cut]"
-
     match event:
-        case events.StepStarted():
-            return msgspec.structs.replace(event, prompt=cut(event.prompt))
         case events.ToolCalled():
-            arguments = {name: cut(str(value)) for name, value in event.arguments.items()}
-            return msgspec.structs.replace(event, arguments=arguments, result=cut(event.result))
+            arguments = {name: _cut(str(value)) for name, value in event.arguments.items()}
+            return msgspec.structs.replace(event, arguments=arguments, result=_cut(event.result))
         case events.TurnFinished() | events.ToolIntended():
             return None
+    return _without_prompt(event)
+
+
+def _without_prompt(event: Event) -> Event:
+    if isinstance(event, StepStarted):
+        return msgspec.structs.replace(event, prompt=_cut(event.prompt))
     return event
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _KEPT_CHARACTERS else f"{text[:_KEPT_CHARACTERS]}\n[cut]"

@@ -1,7 +1,7 @@
 """One attempt at a step on a worker, by the same `Courier` as in a local run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +38,9 @@ class Attempt:
         self._errand = errand
         self._lost = lost
         self._project = workshop.project_for(errand.settings)
-        self._secrets = Secrets(workshop.values_to_hide(errand.secrets), self._project.env)
+        self._secrets = _WorkerSecrets(
+            workshop.values_to_hide, self._project.env, workshop.secret_values(errand.secrets)
+        )
         earlier = filter(_holds_on_any_machine, (*errand.earlier, *lost))
         self._past = Past(earlier, self._secrets, Path(SCRATCH, errand.run))
         self._stream = Stream(self._store, self._secrets, [self._watch], self._past.progress)
@@ -51,6 +53,10 @@ class Attempt:
         except AgentctlError as error:
             cause = self._secrets.hide(" ".join(str(error).splitlines()))
             self.report.halt = f"step {request.key} ({request.label}) cannot start: {cause}"
+        except Exception as error:
+            # Raised, its text would enter the history as it is, and the step would be repeated.
+            cause = self._secrets.hide(f"{type(error).__name__}: {error}")
+            self.report.halt = f"step {request.key} ({request.label}) broke on its worker: {cause}"
 
     async def _deliver(self) -> None:
         errand, request, workshop = self._errand, self._errand.request, self._workshop
@@ -90,11 +96,11 @@ class Attempt:
             if name not in values and placeholder(name) in text:
                 raise InvalidInput(
                     f"the worker has no value for the secret {name}.",
-                    f"Start it with -p {name}, or with {name} in its environment.",
+                    f"Start it with -p {name}, which takes the value from its environment.",
                 )
         # A script has each value between single quotes.
         quoted = _within_quotes if isinstance(request, Command) else str
-        text = Secrets(values, {}).reveal(text, quoted)
+        text = self._secrets.reveal(text, quoted)
         if SCRATCH in text and _RUN_ID.fullmatch(errand.run):
             (workshop.scratch / errand.run).mkdir(parents=True, exist_ok=True)
             text = text.replace(SCRATCH, quoted(str(workshop.scratch)))
@@ -126,6 +132,19 @@ class Attempt:
     def _watch(self, event: Event) -> None:
         if isinstance(event, events.StepText):
             self.report.text = event.text
+
+
+class _WorkerSecrets(Secrets):
+    """Hides all that the worker knows. A placeholder gives back only what the flow is lent."""
+
+    def __init__(
+        self, known: Mapping[str, str], env: Mapping[str, str], lent: Mapping[str, str]
+    ) -> None:
+        super().__init__(known, env)
+        self._lent = Secrets(lent, {})
+
+    def reveal(self, text: str, quoted: Callable[[str], str] = str) -> str:
+        return self._lent.reveal(text, quoted)
 
 
 class _WorkerDesk(Desk):

@@ -21,8 +21,9 @@ from agentctl.runtime.policy import Amount
 from agentctl.temporal import messages
 from agentctl.temporal.desk import TryAgain, WaitingDesk
 from agentctl.temporal.ledger import Ledger
-from agentctl.temporal.messages import PAYLOAD_BYTES, Errand, Job, Report, size_of, too_large
+from agentctl.temporal.messages import PAYLOAD_BYTES, Errand, Job, Report, refuse_if_too_large
 from agentctl.temporal.office import Office
+from agentctl.temporal.pace import Pace
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 # For a worker that is lost. A step that fails has reported so, and takes its own `retries`.
@@ -37,18 +38,19 @@ _PROGRESS = (
 
 class Dispatcher:
     def __init__(
-        self, job: Job, office: Office, stream: Stream, past: Past, desk: WaitingDesk
+        self, job: Job, office: Office, pace: Pace, stream: Stream, past: Past, desk: WaitingDesk
     ) -> None:
         self.halt: str | None = None
         self.stopping = False
-        self.ledger = Ledger(job.limits, job.settings, past.progress)
+        self.ledger = Ledger(job.limits, job.settings, past.progress, lambda: bool(self.halt))
         self._job = job
         self._office = office
+        self._pace = pace
         self._stream = stream
         self._past = past
         self._desk = desk
         self._earlier: dict[str, list[Event]] = defaultdict(list)
-        self._task, self._bytes_in_task = 0, 0
+        self._attempts_in_flight = self._bytes_in_flight = 0
         for event in job.past:
             self._remember(event)
 
@@ -87,9 +89,15 @@ class Dispatcher:
         agent = request.agent if isinstance(request, AgentCall) else None
         spends = not isinstance(request, Command)
         async with self.ledger.admit(agent, need, spends=spends) as limits:
-            errand = self._errand(request, limits, last)
             queue = None if isinstance(request, Question) else request.queue
-            report = await self.carry_out(messages.STEP, errand, request.key, request.label, queue)
+            self._attempts_in_flight += 1
+            try:
+                # Lets the other lanes of a fan-out come this far, so that they are counted.
+                await workflow.wait_condition(lambda: True)
+                errand, key = self._errand(request, limits, last), request.key
+                report = await self.carry_out(messages.STEP, errand, key, request.label, queue)
+            finally:
+                self._attempts_in_flight -= 1
             for event in report.events:
                 self._past.progress(event)
                 self._remember(event)
@@ -98,10 +106,11 @@ class Dispatcher:
     async def carry_out(
         self, activity: str, message: object, key: str, label: str, queue: str | None = None
     ) -> Report:
-        if (size := size_of(message)) > PAYLOAD_BYTES:
-            raise Halted(too_large(f"the input of step {key} ({label})", size))
-        await self._make_room(size)
+        size = refuse_if_too_large(f"the input of step {key} ({label})", message)
         self._refuse_if_halted()
+        await self._pace.make_room(size)
+        self._refuse_if_halted()
+        self._bytes_in_flight += size
         try:
             report: Report = await workflow.execute_activity(
                 activity,
@@ -120,6 +129,8 @@ class Dispatcher:
             self._refuse_if_stopping()
             cause = getattr(error.cause, "message", error.message)
             raise Halted(f"no worker finished step {key} ({label}): {cause}") from None
+        finally:
+            self._bytes_in_flight -= size
         self._refuse_if_stopping()
         return report
 
@@ -134,6 +145,9 @@ class Dispatcher:
             forced_model=job.forced_model,
             secrets=job.plan.secrets,
             always=self._desk.always,
+            heartbeat_bytes=min(
+                messages.HEARTBEAT_BYTES // self._attempts_in_flight, PAYLOAD_BYTES
+            ),
         )
         if isinstance(request, AgentCall):
             # Its own limits are kept here, across all its steps.
@@ -157,23 +171,13 @@ class Dispatcher:
         elif isinstance(event, _PROGRESS):
             self._earlier[event.key].append(event)
 
-    async def _make_room(self, size: int) -> None:
-        """All that one workflow task schedules travels in one message, of at most 4 MB."""
-        while True:
-            task = workflow.info().get_current_history_length()
-            taken = self._bytes_in_task if task == self._task else 0
-            if taken + size <= PAYLOAD_BYTES:
-                self._task, self._bytes_in_task = task, taken + size
-                return
-            await workflow.sleep(0.01)
-
     def _refuse_if_halted(self) -> None:
         self._refuse_if_stopping()
         info = workflow.info()
-        if (
-            info.get_current_history_length() > self._job.history_events
-            or info.get_current_history_size() > messages.HISTORY_BYTES
-        ):
+        # A step's report holds its prompt once more.
+        size = info.get_current_history_size() + self._bytes_in_flight
+        length = info.get_current_history_length()
+        if length > self._job.history_events or size > messages.HISTORY_BYTES:
             self.halt = self.halt or (
                 "the workflow has come to Temporal's history limit (51,200 events or 50 MB). "
                 "A resume goes on in a new workflow."

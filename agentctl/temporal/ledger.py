@@ -1,8 +1,9 @@
 """A run's limits across workers. Each attempt is lent a share of the budget to keep within."""
 
+import asyncio
 import math
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import reduce
 
 import msgspec
@@ -23,21 +24,35 @@ _SHARE = 16
 
 
 class Ledger:
-    def __init__(self, flags: Limits, settings: Settings, progress: Progresses) -> None:
+    def __init__(
+        self, flags: Limits, settings: Settings, progress: Progresses, is_halted: Callable[[], bool]
+    ) -> None:
         self._limits = AgentLimits(flags, settings)
         self._progress = progress
-        # The default is what one machine should bear. Here the workers' slots decide.
-        at_once = self._limits.of_run.max_parallel
-        if flags.max_parallel is None and at_once == MAX_PARALLEL:
-            at_once = _MOST_AT_ONCE
-        capped = Limits(max_parallel=min(at_once or _MOST_AT_ONCE, _MOST_AT_ONCE))
-        self._run = Policy(capped.over(self._limits.of_run))
-        self._agents: dict[str, Policy] = {}
+        self._is_halted = is_halted
+        self._run = Policy(Limits(max_parallel=self._at_once).over(self.limits))
+        self._agents: dict[str, tuple[AgentSpec, Policy]] = {}
 
-    def change(self, newer: Limits) -> Limits:
-        self._limits.flags = newer.over(self._limits.flags)
-        self._run.follow(self._limits.of_run)
+    @property
+    def limits(self) -> Limits:
         return self._limits.of_run
+
+    @property
+    def _at_once(self) -> int:
+        wanted = self.limits.max_parallel
+        # The default is what one machine should bear. Here the workers' slots decide.
+        is_default = self._limits.flags.max_parallel is None and wanted == MAX_PARALLEL
+        return _MOST_AT_ONCE if is_default or not wanted else min(wanted, _MOST_AT_ONCE)
+
+    def change(self, flags: Limits, settings: Settings) -> None:
+        """An attempt that is under way keeps what it was given."""
+        at_once = self._at_once
+        self._limits = AgentLimits(flags.over(self._limits.flags), settings)
+        self._run.follow(self.limits)
+        if self._at_once != at_once:
+            self._run.slots = asyncio.Semaphore(self._at_once)
+        for agent, policy in self._agents.values():
+            policy.follow(self._limits.of_agent(agent))
 
     @asynccontextmanager
     async def admit(
@@ -64,8 +79,8 @@ class Ledger:
 
     def _policy_of(self, agent: AgentSpec) -> Policy:
         if agent.id not in self._agents:
-            self._agents[agent.id] = Policy(self._limits.of_agent(agent), owner=agent.name)
-        return self._agents[agent.id]
+            self._agents[agent.id] = agent, Policy(self._limits.of_agent(agent), owner=agent.name)
+        return self._agents[agent.id][1]
 
     async def _keep_the_rate(self, policies: list[Policy]) -> None:
         now = workflow.time()
@@ -73,7 +88,8 @@ class Ledger:
         for policy in policies:
             policy.last_start = start if policy.interval else now
         if start > now:
-            await workflow.sleep(start - now)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(self._is_halted, timeout=start - now)
 
     async def _lend(self, budgets: list[Policy], need: Amount, held: AsyncExitStack) -> Amount:
         if not budgets:
@@ -110,5 +126,5 @@ class Ledger:
         spent = self._progress.spent()
         # In a fixed order, since a replay must come to the very same sum.
         self._run.spent = reduce(Amount.plus, sorted(spent.values()), Amount())
-        for agent, policy in self._agents.items():
-            policy.spent = spent.get(agent, Amount())
+        for agent, policy in self._agents.values():
+            policy.spent = spent.get(agent.id, Amount())

@@ -8,7 +8,7 @@ import msgspec
 from agentctl.core.agent import AgentSpec
 from agentctl.core.events import Event, Reply, RunStatus
 from agentctl.core.settings import Limits, Settings
-from agentctl.flow.host import AgentCall, Command, Question
+from agentctl.flow.host import AgentCall, Command, Halted, Question
 from agentctl.flow.plan import Plan
 from agentctl.runs.person import Permission, Query
 
@@ -24,6 +24,8 @@ PAYLOAD_BYTES = 1_900_000
 HISTORY_EVENTS = 40_000
 HISTORY_BYTES = 40_000_000
 JOB_BYTES = 20_000_000
+# The heartbeats of all steps in flight are a part of a workflow's state, which may be 8 MB.
+HEARTBEAT_BYTES = 6_000_000
 
 
 class _Message(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -67,6 +69,8 @@ class Order(_Message, kw_only=True):
     forced_model: str | None = None
     yes: bool = False
     attended: bool | None = None
+    settings: Settings | None = None
+    """The client's, as in `Job`, since a budget may have been raised there."""
 
 
 class Notes(_Message, kw_only=True):
@@ -96,6 +100,8 @@ class Errand(_Message, kw_only=True):
     """Names alone."""
     always: list[str] = []
     """Rules that a person has answered `always` to."""
+    heartbeat_bytes: int = PAYLOAD_BYTES
+    """Its share of the room for heartbeats."""
 
     @property
     def request(self) -> AgentCall | Command | Question:
@@ -133,6 +139,13 @@ class Result(_Message, kw_only=True):
 
 def size_of(message: object) -> int:
     return len(msgspec.json.encode(message))
+
+
+def refuse_if_too_large(what: str, message: object) -> int:
+    """Gives its size."""
+    if (size := size_of(message)) > PAYLOAD_BYTES:
+        raise Halted(too_large(what, size))
+    return size
 
 
 def too_large(what: str, size: int) -> str:

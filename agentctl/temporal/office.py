@@ -1,40 +1,29 @@
-"""What the lanes of a workflow share: its events, and the questions that wait."""
+"""Knows which lanes of a workflow are at work, and which wait for an answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
-import msgspec
 from temporalio import workflow
 
-from agentctl.core.events import Asked, Event, Reply, StepRevised
-from agentctl.temporal.messages import NOTE, PAYLOAD_BYTES, Notes, size_of
-
-_ORDERS_REMEMBERED = 20
-_LONGEST_QUESTION = 100_000
+from agentctl.core.events import Asked, Matter, Reply
+from agentctl.flow.host import Paused
 
 
 class Office:
     def __init__(self) -> None:
-        self.replies: dict[str, Reply] = {}
-        self.resumes = 0
         self.working = 0
         """Lanes that will move on by themselves."""
-        self._waits: dict[str, tuple[Asked, Callable[[], bool]]] = {}
-        self._unsent: list[Event] = []
-        self._sending = False
-        self._heard: list[str] = []
-        self._heard_at_last_event: list[str] = []
-
-    @property
-    def waiting(self) -> dict[str, Asked]:
-        return {key: asked for key, (asked, _) in self._waits.items()}
+        self.waiting: dict[str, Asked] = {}
+        """Lanes that will not, by the keys of their questions."""
+        self._unanswered: dict[str, Asked] = {}
+        self._replies: dict[str, Reply] = {}
+        self._is_closed = False
+        self._woken = 0
 
     @property
     def is_stuck(self) -> bool:
         """Nothing will happen until an order comes."""
-        waits = self._waits.values()
-        return not self.working and bool(waits) and not any(is_over() for _, is_over in waits)
+        return bool(self.waiting) and not self.working and not self._woken
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
@@ -45,51 +34,42 @@ class Office:
             self.working -= 1
 
     async def wait(self, asked: Asked) -> Reply | None:
-        """None when a resume may have changed things: a worker's grants, or the budget."""
-        resumes, tries_again = self.resumes, asked.kind in ("permission", "budget")
+        """None says to try again: the grants, the budget or the flags may have changed."""
+        key, before = asked.key, self._unanswered.get(asked.key)
+        if before and before.question != asked.question:
+            self._replies.pop(key, None)
+        self._unanswered[key] = asked
+        if key not in self._replies and not self._is_closed:
+            self.waiting[key] = asked
+            await workflow.wait_condition(lambda: key not in self.waiting)
+            self._woken -= 1
+        if key in self._replies:
+            del self._unanswered[key]
+            return self._replies.pop(key)
+        if self._is_closed:
+            raise Paused
+        return None
 
-        def is_over() -> bool:
-            return asked.key in self.replies or (tries_again and self.resumes != resumes)
+    def answer(self, key: str, reply: Reply) -> None:
+        """Only a question that has been put takes an answer, and only one that fits it.
 
-        self._waits[asked.key] = asked, is_over
-        try:
-            await workflow.wait_condition(is_over)
-        finally:
-            del self._waits[asked.key]
-        return self.replies.pop(asked.key, None)
+        Its lane may be trying again just now, and then finds the answer when it asks once more.
+        """
+        asked = self._unanswered.get(key)
+        if asked and (not asked.options or reply.text in asked.options):
+            self._replies[key] = reply
+            self._wake(key)
 
-    def hear(self, order: str) -> None:
-        self._heard = [*self._heard, order][-_ORDERS_REMEMBERED:]
+    def try_again(self, kind: Matter | None = None) -> None:
+        for key, asked in list(self.waiting.items()):
+            if kind in (None, asked.kind):
+                self._wake(key)
 
-    def store(self, event: Event) -> None:
-        self._unsent.append(_fitted(event))
-        self._heard_at_last_event = self._heard
+    def close(self) -> None:
+        """No answer will come. The lanes that wait end as they do in a local run."""
+        self._is_closed = True
+        self.try_again()
 
-    async def keep_sending(self) -> None:
-        """Puts the events into the history, where a client reads them with no worker's help."""
-        while True:
-            await workflow.wait_condition(lambda: bool(self._unsent))
-            self._sending, room = True, PAYLOAD_BYTES
-            batch: list[Event] = []
-            for event in self._unsent:
-                if (room := room - size_of(event)) < 0 and batch:
-                    break
-                batch.append(event)
-            del self._unsent[: len(batch)]
-            notes = Notes(events=batch, heard=[] if self._unsent else self._heard_at_last_event)
-            await workflow.execute_local_activity(
-                NOTE, notes, result_type=Notes, start_to_close_timeout=timedelta(minutes=1)
-            )
-            self._sending = False
-
-    async def all_sent(self) -> None:
-        await workflow.wait_condition(lambda: not (self._unsent or self._sending))
-
-
-def _fitted(event: Event) -> Event:
-    replace = msgspec.structs.replace
-    if isinstance(event, Asked) and size_of(event) > PAYLOAD_BYTES:
-        return replace(event, question=f"{event.question[:_LONGEST_QUESTION]}\n[cut]")
-    if isinstance(event, StepRevised) and size_of(event) > PAYLOAD_BYTES:
-        return replace(event, outcome=replace(event.outcome, output="[cut]"))
-    return event
+    def _wake(self, key: str) -> None:
+        if self.waiting.pop(key, None):
+            self._woken += 1

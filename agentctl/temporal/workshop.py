@@ -12,7 +12,7 @@ from agentctl.core.settings import Settings
 from agentctl.flow.host import AgentCall, Question
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.pool import ModelPool, fetch_model
-from agentctl.models.refs import PROVIDERS, is_claude_code
+from agentctl.models.refs import is_claude_code
 from agentctl.runs.locks import scratch_dir
 from agentctl.runs.project import Project
 from agentctl.runs.remote_access import remote_choice
@@ -20,8 +20,6 @@ from agentctl.runtime.actors import Surroundings
 from agentctl.runtime.gate import Traffic
 from agentctl.tools.rules import Rules, parse_rules
 from agentctl.tools.workbench import Workbench
-
-_OWN_KEYS = {"TEMPORAL_API_KEY", *(k for each in PROVIDERS.values() for k in each.key_variables)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,14 +99,14 @@ class Workshop:
         return choice
 
     def secret_values(self, names: Sequence[str]) -> dict[str, str]:
-        """From `-p`, else the environment. A flow cannot name the worker's own keys."""
-        env, given = self._project.env, self.terms.secrets
-        found = {name: env[name] for name in names if name in env and name not in _OWN_KEYS}
-        return found | {name: given[name] for name in names if name in given}
+        """From `-p` alone, or a flow could read any variable of the worker by naming it."""
+        return {name: self.terms.secrets[name] for name in names if name in self.terms.secrets}
 
-    def values_to_hide(self, names: Sequence[str]) -> dict[str, str]:
+    @property
+    def values_to_hide(self) -> dict[str, str]:
+        """Besides the providers' keys."""
         key = self._project.env.get("TEMPORAL_API_KEY", "")
-        return {"TEMPORAL_API_KEY": key, **self.terms.secrets, **self.secret_values(names)}
+        return {"TEMPORAL_API_KEY": key, **self.terms.secrets}
 
     async def aclose(self) -> None:
         await self._workbench.aclose()
