@@ -6,7 +6,7 @@ from hypothesis import settings
 from tests.support.cli import Cli
 from tests.support.embeddings import embedding_model  # noqa: F401
 from tests.support.model_server import ModelServer
-from tests.support.temporal import cluster, temporal_server  # noqa: F401
+from tests.support.temporal import cluster, staffed, standing_cluster, temporal_server  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -23,6 +23,7 @@ T = TypeVar("T")
 LOOK_SECONDS = 0.2
 _BEAT_SECONDS = 1.0
 _KEPT_CHARACTERS = 2000
+_BEGINS_AGAIN = "A step's turns were too large for a heartbeat, so its attempt begins again."
 
 
 class Activities:
@@ -101,8 +102,9 @@ def _beat(report: Report, room: int) -> None:
     kept = [_without_prompt(event) for event in report.events]
     beat = Report(events=kept, text=report.text, halt=report.halt)
     if size_of(beat) > room:
-        # Another worker would have to begin again. What has been spent must still be known.
+        # What has been spent must still be known. The notice is read only if the worker is lost.
         beat.events = [each for each in kept if isinstance(each, StepStarted | events.Charged)]
+        beat.events.append(Notice(_BEGINS_AGAIN, warning=True, time=time.time()))
     activity.heartbeat(beat)
 
 

@@ -30,6 +30,8 @@ _FORKS.set_forkserver_preload(
         "agentctl.models.backends.anthropic",
         "agentctl.models.backends.openai",
         "agentctl.models.chat",
+        "agentctl.temporal.watching",
+        "agentctl.temporal.worker",
         "openai.resources",
         "genai_prices.data",
         "jsonschema",

@@ -1,18 +1,37 @@
 """A real `temporal server start-dev` on loopback, and workers for it."""
 
+import copy
+import json
 import os
 import shutil
 import socket
 import subprocess
 import uuid
+from base64 import b64decode
+from unittest import mock
 
 import pytest
 
-from tests.support.cli import wait_until
+from tests.support.cli import Cli, wait_until
+from tests.support.embeddings import embedding_env
+from tests.support.model_server import ModelServer, echo
 from tests.support.paths import CHECKOUT
 
 PROGRAM = shutil.which("temporal", path=f"{CHECKOUT}/.cache/temporal/bin:{os.environ['PATH']}")
 ABSENT = "the `temporal` program is not installed (conda-forge: temporalio-cli)"
+# Read now, since each test has a cleaned environment.
+IS_REQUIRED = bool(os.environ.get("REQUIRE_TEMPORAL"))
+SECRET = 's3cr3t-it\'s "quoted" $(touch pwned)\nsecond-l1ne\\'
+_RAW = ("--no-json-shorthand-payloads",)
+
+
+def decoded(value):
+    """Every text in an export, with its payloads decoded."""
+    if isinstance(value, dict):
+        if "metadata" in value and "data" in value:
+            return b64decode(value["data"]).decode(errors="replace")
+        value = list(value.values())
+    return "\n".join(map(decoded, value)) if isinstance(value, list) else str(value)
 
 
 def free_port():
@@ -25,7 +44,7 @@ class DevServer:
 
     def __init__(self, folder, *, durable=False):
         if PROGRAM is None:
-            pytest.skip(ABSENT)
+            (pytest.fail if IS_REQUIRED else pytest.skip)(ABSENT)
         self._folder, self._port, self._durable = folder, free_port(), durable
         self.address = f"127.0.0.1:{self._port}"
 
@@ -56,6 +75,22 @@ class DevServer:
             command, env={"HOME": str(self._folder)}, capture_output=True, text=True
         )
 
+    def history(self, run):
+        """Of a run's first workflow, as Temporal's own tool exports it."""
+        return self._about("show", run)
+
+    def description(self, run):
+        return self._about("describe", run)
+
+    def heartbeats(self, run):
+        pending = self.description(run).get("pendingActivities", [])
+        return decoded([each.get("heartbeatDetails") for each in pending])
+
+    def _about(self, verb, run):
+        told = self.tool("workflow", verb, "-w", f"agentctl-{run}", "-o", "json", *_RAW)
+        assert told.returncode == 0, told.stderr
+        return json.loads(told.stdout)
+
     def _is_up(self):
         assert self._process.poll() is None, (self._folder / "server.log").read_text()
         return self.tool("operator", "namespace", "describe", "-n", "default").returncode == 0
@@ -80,6 +115,19 @@ class Cluster:
     def run(self, flow, *flags, **options):
         return self._cli("run", "-e", flow, *self.flags, *flags, **options)
 
+    def start(self, flow, *flags, **options):
+        return self._cli.start("run", "-e", flow, *self.flags, *flags, **options)
+
+    def detach(self, flow, *flags):
+        """Gives the run's id."""
+        return self.run(flow, "--detach", "--json", *flags).json["run"]
+
+    def used_from(self, cli):
+        """The same queue and workers, for another client."""
+        shared = copy.copy(self)
+        shared._cli = cli
+        return shared
+
 
 @pytest.fixture(scope="session")
 def temporal_server(tmp_path_factory):
@@ -90,3 +138,30 @@ def temporal_server(tmp_path_factory):
 @pytest.fixture
 def cluster(temporal_server, cli):
     return Cluster(temporal_server, cli)
+
+
+@pytest.fixture(scope="session")
+def standing_cluster(temporal_server, tmp_path_factory):
+    """One worker for all tests that need no special one, since each costs seconds to start."""
+    root = tmp_path_factory.mktemp("standing").resolve() / "project"
+    with ModelServer() as model:
+        cli = Cli(root, {**model.env("openai"), "AGENTCTL_MODEL": "openai:scripted"})
+        standing = Cluster(temporal_server, cli)
+        standing.model = model
+        # A session's fixture comes before the one that cleans each test's environment.
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("home"))}
+        with mock.patch.dict(os.environ, env | embedding_env(), clear=True):
+            flags = ("--allow", "Bash", "--ask", "Write", "-p", f"DEPLOY_TOKEN={SECRET}")
+            standing.worker(*flags, "--slots", 16, env={"WORKERS_OWN_TOKEN": "not-for-flows"})
+        yield standing
+        cli.close()
+
+
+@pytest.fixture
+def staffed(standing_cluster, cli):
+    """A cluster with that worker, its folder emptied. `model` is the worker's model server."""
+    for path in standing_cluster.folder.glob("[!.]*"):
+        path.unlink()
+    standing_cluster.model.respond = echo
+    standing_cluster.model.requests.clear()
+    return standing_cluster.used_from(cli)

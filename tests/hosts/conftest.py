@@ -1,0 +1,40 @@
+"""The two Hosts behind one face. A test here cannot tell which of them it has."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import Cli
+from tests.support.model_server import ModelServer
+
+
+@dataclass
+class Host:
+    cli: Cli
+    flags: tuple[str, ...]
+    model: ModelServer
+    folder: Path
+    """Where the steps run."""
+
+    def run(self, flow, *flags, code=0):
+        return self.cli.json("run", "-e", flow, *self.flags, *flags, code=code)
+
+    def resume(self, *flags, code=0):
+        return self.cli.json("resume", *flags, code=code)
+
+    @property
+    def prompts(self):
+        return [seen.prompt for seen in self.model.requests]
+
+    def read(self, name):
+        return (self.folder / name).read_text()
+
+
+@pytest.fixture(params=["local", "temporal"])
+def host(request, cli, server):
+    cli.write("agents/w.md", "---\ndescription: Works\ntools: []\n---\nYou work.")
+    if request.param == "local":
+        return Host(cli, (), server, cli.root)
+    cluster = request.getfixturevalue("staffed")
+    return Host(cli, cluster.flags, cluster.model, cluster.folder)

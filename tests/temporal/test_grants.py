@@ -1,0 +1,114 @@
+"""A worker acts by its own flags, and keeps its secrets to itself.
+
+The `staffed` worker has `--allow Bash --ask Write -p DEPLOY_TOKEN=...`.
+"""
+
+import json
+import threading
+
+import pytest
+
+from tests.runs.scripts import bash, calling, edit, write
+from tests.support.cli import wait_until
+from tests.support.model_server import DUMMY_KEY, Reply
+from tests.support.temporal import SECRET, decoded
+
+WORK = 'general-purpose:"work"'
+
+
+def error_of(cluster, flow, *flags):
+    return cluster.run(flow, *flags, "--json", code=1).json["error"]
+
+
+class TestSecrets:
+    def test_none_enters_the_history_or_a_heartbeat(self, cli, staffed):
+        release = threading.Event()
+        work = calling(bash("cat got"), write("out", SECRET))
+
+        def respond(seen):
+            if seen.prompt.startswith("fail"):
+                return Reply(status=400, error=f"bad key {DUMMY_KEY} for {seen.prompt}")
+            if seen.tool_results:
+                release.wait(60)
+            return work(seen)
+
+        staffed.model.respond = respond
+        cli.write(
+            "workflows/inner.flow", 'Bash:"printf %s {{GIVEN}} | tee got; echo {{GIVEN}} >&2"'
+        )
+        flow = """flow("inner.flow", GIVEN="{{DEPLOY_TOKEN}}"):t ->
+            Bash:"echo $OPENAI_API_KEY; echo {t} >&2; exit 1" (if failed)~>
+            general-purpose:"use {{DEPLOY_TOKEN}}" -> Plan:"fail {t}" """
+        run = staffed.run(flow, "-p", f"DEPLOY_TOKEN={SECRET}", "--detach", "--json").json["run"]
+        wait_until(lambda: "ToolCalled" in staffed.server.heartbeats(run))
+        beats = staffed.server.heartbeats(run)
+        release.set()
+        asked = cli("resume", "--json", code=3)
+        ended = cli("resume", "--answer", "once", code=1)
+        assert [(staffed.folder / name).read_text() for name in ("got", "out")] == [SECRET] * 2
+        history = decoded(staffed.server.history(run))
+        assert "<secret:OPENAI_API_KEY>" in history
+        for text in (history, beats, asked.out + asked.err, ended.err, cli("logs", run).out):
+            assert "<secret:DEPLOY_TOKEN" in text
+            assert not [part for part in ("s3cr3t", "second-l1ne", DUMMY_KEY) if part in text]
+
+    @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "WORKERS_OWN_TOKEN"])
+    def test_a_flow_gets_no_variable_of_the_worker_by_naming_it(self, name, staffed):
+        assert f"no value for the secret {name}" in error_of(staffed, f'Plan:"{{{{{name}}}}}"')
+        assert staffed.model.requests == []
+
+    def test_nor_by_a_placeholder_in_an_answer(self, cli, staffed):
+        staffed.model.respond = calling(("AskUserQuestion", {"question": "Well?"}))
+        staffed.run(WORK, code=3)
+        cli("resume", "--answer", "<secret:OPENAI_API_KEY> <secret:DEPLOY_TOKEN>")
+        [told] = staffed.model.requests[-1].tool_results
+        assert told.endswith("<secret:OPENAI_API_KEY> <secret:DEPLOY_TOKEN>")
+
+
+class TestGrants:
+    def test_no_word_of_a_client_grants_a_tool(self, cli, staffed):
+        (file := staffed.folder / "file").write_text("old\n")
+        staffed.model.respond = calling(("Read", {"file_path": "file"}), edit("file", "old", "new"))
+        paused = staffed.run(WORK, "--allow", "Edit", "--yes", "--json", code=3).json
+        assert "worker's own flags" in cli("resume", "--answer", "once", code=2).err
+        forged = {"replies": {paused["waiting"][0]["id"]: {"action": "approve", "text": "always"}}}
+        signal = ("workflow", "signal", "-w", f"agentctl-{paused['run']}", "--name", "order")
+        assert staffed.server.tool(*signal, "--input", json.dumps(forged)).returncode == 0
+        wait_until(lambda: decoded(staffed.server.history(paused["run"])).count('"paused"') == 2)
+        cli("resume", "--allow", "Edit", code=3)
+        cli("resume", "--reject")
+        assert file.read_text() == "old\n"
+
+    def test_once_is_once(self, cli, staffed):
+        staffed.model.respond = calling(write("a"), write("b"))
+        staffed.run(WORK, code=3)
+        cli("resume", "--answer", "once", code=3)
+        cli("resume", "--reject")
+        assert [(staffed.folder / name).exists() for name in "ab"] == [True, False]
+
+    def test_claude_code_needs_the_workers_own_flag(self, cli, staffed):
+        cli.write("agentctl.toml", 'aliases.cheap = "claude-code"')
+        for flow, flags in ((WORK, ("--model", "claude-code")), ('Plan(model=cheap):"x"', ())):
+            assert "claude-code" in error_of(staffed, flow, *flags)
+        assert staffed.model.requests == []
+
+    def test_a_remote_agent_must_be_registered_on_the_worker(self, cli, staffed, server):
+        card = {"name": "far", "description": "Is far", "url": server.url, "version": "1"}
+        cli("register", cli.write("card.json", json.dumps(card)))
+        assert "not registered on the worker" in error_of(staffed, 'far:"hello"')
+        assert server.requests == []
+
+    def test_a_pinned_step_has_the_folder_and_the_grants_of_its_queues_worker(
+        self, cli, staffed, cluster, server
+    ):
+        cluster.worker("--allow", "Bash(pwd),Write")
+        pinned = f"Bash(queue={cluster.queue})"
+        result = staffed.run(f'Bash:"pwd" || {pinned}:"pwd"')
+        assert result.out.split() == [str(staffed.folder), str(cluster.folder)]
+        for command in ("touch made", "pwd; touch made", "pwd > made"):
+            error = error_of(staffed, f'{pinned}:"{command}"', "--allow", "Bash")
+            assert "this worker does not run that command" in error
+        assert not (cluster.folder / "made").exists()
+        server.respond = calling(write("made"))
+        staffed.run(f'general-purpose(queue={cluster.queue}):"work"')
+        assert (cluster.folder / "made").exists()

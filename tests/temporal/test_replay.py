@@ -1,0 +1,86 @@
+"""A worker must be able to take up the runs that an older one began.
+
+If `history.json` no longer replays, the change would break runs in flight: put it behind
+`workflow.patched`. To record the file anew, delete it and run the last test here.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from base64 import b64decode, b64encode
+
+import pytest
+from temporalio.workflow import NondeterminismError
+
+from agentctl.temporal import pace
+from tests.runs.scripts import calling
+from tests.support.paths import CHECKOUT
+from tests.support.temporal import decoded
+from tests.temporal.replaying import RECORDED, replay
+
+FLOW = """
+Bash:"seq 3":ns -> each({ns}):n => [w:"element {n}"]:all ->
+[w:"count":r || Bash(retries=1):"test -e once || ! touch once" || flow("inner.flow", X="{all}")] ->
+@again(fallback=skip) -> Bash:"echo >> n; [ $(wc -l < n) = 2 ]" -> (if failed)~> @again ~>
+(if passed)~> [
+  [@left:"Is it {r.count}?" || general-purpose:"ask"] ->
+  Bash:"echo {{DEPLOY_TOKEN}}" (if "it is risky")~> w:"careful"
+]
+"""
+_OF_THE_MACHINE = ("identity", "workerVersion", "binaryChecksum", "deploymentVersion")
+
+
+@pytest.mark.parametrize("seed", ["1", "2"])
+def test_the_recorded_history_replays(seed):
+    command = [sys.executable, "-m", "tests.temporal.replaying"]
+    env = {**os.environ, "PYTHONHASHSEED": seed}
+    ended = subprocess.run(command, cwd=CHECKOUT, env=env, capture_output=True, text=True)
+    assert ended.stdout == "replayed\n", ended.stderr
+
+
+def test_a_workflow_that_has_changed_does_not(monkeypatch):
+    monkeypatch.setattr(pace, "_MOVES", 3)
+    with pytest.raises(NondeterminismError):
+        replay(json.loads(RECORDED.read_text()))
+
+
+def anonymous(value, root):
+    if isinstance(value, list):
+        return [anonymous(each, root) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("kind") == "TASK_QUEUE_KIND_STICKY":
+        return {**value, "name": "sticky"}
+    if "metadata" in value and "data" in value:
+        data = b64decode(value["data"]).replace(bytes(root), b"/project")
+        data = data.replace(bytes(CHECKOUT), b"/checkout")
+        return {**value, "data": b64encode(data).decode()}
+    return {k: anonymous(each, root) for k, each in value.items() if k not in _OF_THE_MACHINE}
+
+
+def test_a_rich_run_replays_from_its_own_history(cli, staffed):
+    def respond(seen):
+        if seen.prompt.endswith("ask"):
+            return calling(("AskUserQuestion", {"question": "Which?"}))(seen)
+        if "YES, NO" in seen.prompt:
+            return "YES"
+        return '{"count": 3}' if "some" in seen.prompt else "some"
+
+    staffed.model.respond = respond
+    cli.write("agents/w.md", "---\ndescription: Works\ntools: []\n---\nYou work.")
+    cli.write("workflows/inner.flow", 'w:"inner {{X}}"')
+    flags = ("--token-budget", 100, "--max-tokens", 50, "--max-parallel", 2, "--json")
+    run = staffed.run(FLOW, *flags, code=3).json["run"]
+    cli("resume", "--token-budget", 100_000, code=3)
+    assert cli.json("resume", "--yes")["steps"][-1]["agent"] == "orchestration:w"
+    history = anonymous(staffed.server.history(run), cli.root)
+    replay(history)
+    if not RECORDED.exists():
+        text = decoded(history)
+        assert str(cli.root.parent.parent) not in text
+        assert str(CHECKOUT) not in text
+        assert socket.gethostname() not in text
+        lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in history["events"])
+        RECORDED.write_text(f'{{"events":[\n{lines}\n]}}\n')
