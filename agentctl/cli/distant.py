@@ -25,10 +25,16 @@ _ADOPTION_SECONDS = 5
 
 
 class Distant:
-    def __init__(self, project: Project, ctx: typer.Context | None = None) -> None:
+    def __init__(
+        self, project: Project, ctx: typer.Context | None = None, *, is_quiet: bool = False
+    ) -> None:
+        """`is_quiet` is for a view that redraws itself, and shows `warnings` as its own lines."""
         self.flags = server_from(ctx)
         self.in_flight: dict[str, list[Event]] = {}
         """By run, the steps that workers are at, or that wait for one."""
+        self.warnings: list[str] = []
+        """Of the latest refresh."""
+        self._is_quiet = is_quiet
         self._project = project
         self._unreachable: dict[str, AgentctlError] = {}
         self._missing_workers: list[str] = []
@@ -47,6 +53,7 @@ class Distant:
     def refresh(self, wanted: str | None = None) -> "Distant":
         """Copies what has happened there. With --temporal, also the runs that began elsewhere."""
         self.in_flight, self._missing_workers, self._unreachable = {}, [], {}
+        self.warnings = []
         if self.flags.address:
             self._adopt(wanted)
         links = self._open_links(wanted)
@@ -141,6 +148,8 @@ class Distant:
             self._warn_once(f"Usage counts wait in the journal. {error.message}")
 
     def _warn_once(self, text: str) -> None:
-        if text not in self._said:
+        if text not in self.warnings:
+            self.warnings.append(text)
+        if text not in self._said and not self._is_quiet:
             self._said.add(text)
             output.warn(text)

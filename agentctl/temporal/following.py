@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -31,6 +32,9 @@ from agentctl.temporal.server import Server
 _GLANCE_SECONDS = 0.5
 _GLANCES_BETWEEN_DOUBTS = 4
 _RECONNECT_SECONDS = 2
+# After the server was away, workers take this long to poll it again.
+_RETURN_SECONDS = 15
+_OVERTAKEN = "The run was answered elsewhere and has completed. No choice here changes it."
 _PASSING = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED),
     *(RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL, RPCStatusCode.RESOURCE_EXHAUSTED),
@@ -58,7 +62,9 @@ class Following:
         self._unheard: str | None = None
         self._paused = self._is_away = False
         self._stopping: asyncio.Task[None] | None = None
+        self._no_doubts_until = 0.0
         self._changed = asyncio.Event()
+        self._dialogue = asyncio.Lock()
 
     def detach(self) -> tuple[Link, list[str]]:
         """Starts it, or has it go on, and leaves. Also gives warnings."""
@@ -175,14 +181,20 @@ class Following:
                 self._is_away = False
             except RPCError as error:
                 await self._outlast(error)
+        status = self.run.project.journal.runs.starting_with(self.run.record.id)[0].status
+        if self._dialogue.locked() and status == "completed" and not self._stopping:
+            # It reads the keyboard, which the promotion dialogue needs next.
+            self._audience.show(Notice(f"\n{_OVERTAKEN}"))
+            await self._dialogue.acquire()
 
     async def _outlast(self, error: RPCError) -> None:
         if error.status not in _PASSING:
             raise error
-        if not self._is_away:
+        self._no_doubts_until = time.monotonic() + _RETURN_SECONDS
+        if not (self._is_away or self._dialogue.locked()):
             text = f"Temporal at {self.server.address} is away. Waiting for it."
             self._audience.show(Notice(text, warning=True))
-        self._is_away = True
+            self._is_away = True
         await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _learn(self, news: News) -> None:
@@ -216,7 +228,9 @@ class Following:
             self._changed.clear()
             while self.person and (found := await self._next_inquiry()):
                 asked, inquiry = found
-                if reply := await self.person.ask(inquiry):
+                async with self._dialogue:
+                    reply = await self.person.ask(inquiry)
+                if reply:
                     await self._deliver(Order(replies={asked.key: self._safe(asked, reply)}))
                 else:
                     self.person = None
@@ -246,6 +260,10 @@ class Following:
                 return asked, self._inquiries[key]
         return None
 
+    def _may_doubt(self) -> bool:
+        is_busy = self._stopping or self._dialogue.locked()
+        return not is_busy and time.monotonic() > self._no_doubts_until
+
     async def _glance(self) -> None:
         """Shows the steps in flight, and says so if there is no worker to take them."""
         glances = 0
@@ -255,7 +273,8 @@ class Following:
                 description = await self._handle.describe()
                 for event in pending.under_way(description):
                     self._audience.show(event)
-                if (glances := glances + 1) % _GLANCES_BETWEEN_DOUBTS == 0 and not self._stopping:
+                glances += 1
+                if glances % _GLANCES_BETWEEN_DOUBTS == 0 and self._may_doubt():
                     queues = pending.awaited_queues(description, self._mirror)
                     for text in await pending.missing_workers(self._client, self.server, queues):
                         self._audience.warn_once(text)

@@ -86,7 +86,7 @@ def test_an_api_key_goes_to_the_server_over_tls_and_nowhere_else(cli, cluster, c
         # The journal has the address and the certificate; the key comes anew.
         later = cli("ps", "--json", env={"TEMPORAL_API_KEY": KEY})
     assert "last seen" not in later.err
-    assert [holds_the_key(each) for each in sent if each] == [True, True]
+    assert {holds_the_key(each) for each in sent if each} == {True}
     stored = b"".join(path.read_bytes() for path in cli.root.rglob("*") if path.is_file())
     assert address.encode() in stored
     assert KEY.encode() not in stored

@@ -1,5 +1,7 @@
 """A person at the terminal of a run on Temporal."""
 
+import json
+
 from tests.support.model_server import DUMMY_KEY, Reply
 from tests.support.temporal import decoded
 
@@ -65,3 +67,27 @@ def test_a_permission_and_a_question_wait_for_someone_who_comes_later(cli, staff
     assert ended.out.count("wants to use Write") == 1
     assert "teal" in cli.json("logs")["events"][-2]["outcome"]["output"]
     assert (staffed.folder / "note.txt").read_text() == "hello"
+
+
+def test_a_signal_from_temporals_own_tool_overtakes_the_dialogue(cli, staffed):
+    definition = '$t := {base: "general-purpose", prompt: "T."}\n'
+    session = terminal(cli, staffed, definition + '$t:"hi" -> @ok:said -> Bash:"echo {said}"')
+    session.expect("Your answer")
+    [waiting] = cli.json("ps")
+    order = {"replies": {waiting["waiting"][0]["id"]: {"action": "approve", "text": "ship it"}}}
+    signal = ("signal", "--workflow-id", f"agentctl-{waiting['run']}", "--name", "order")
+    assert staffed.server.tool("workflow", *signal, "--input", json.dumps(order)).returncode == 0
+    session.answer("answered elsewhere", "too late")
+    session.answer("Save as permanent", "n")
+    assert session.wait().code == 0
+    assert "ship it" in cli("logs").out
+    assert "too late" not in cli("logs").out
+
+
+def test_a_watcher_sees_a_missing_worker_below_the_table(cli, cluster):
+    cluster.detach('Bash:"true"')
+    watcher = cli.terminal("ps", "--watch", columns=80)
+    for _ in range(3):
+        watcher.expect("No worker serves")
+    watcher.press("ctrl-c")
+    assert watcher.wait().out.count("STATUS") == 1

@@ -21,14 +21,14 @@ def ps(
 ) -> None:
     """Show unfinished runs, and what their agents are doing."""
     from agentctl.cli.distant import Distant
-    from agentctl.cli.views.activity import activity_json, activity_lines
+    from agentctl.cli.views.activity import activity_json, activity_lines, warning_lines
     from agentctl.cli.views.tables import show_lines, watch_lines
     from agentctl.runs.activity import Activities, Activity
 
     if watch and as_json:
         raise InvalidInput("--json prints one value, so it cannot --watch.", "Call it in a loop.")
     project = open_project()
-    activities, distant = Activities(project), Distant(project, ctx)
+    activities, distant = Activities(project), Distant(project, ctx, is_quiet=watch)
 
     def now() -> list[Activity]:
         project.look_again()
@@ -41,7 +41,9 @@ def ps(
     if as_json:
         output.as_json([activity_json(each) for each in now()])
     elif watch:
-        watch_lines(lambda: lines() or [_NOTHING], _WATCH_SECONDS)
+        watch_lines(
+            lambda: [*(lines() or [_NOTHING]), *warning_lines(distant.warnings)], _WATCH_SECONDS
+        )
     elif table := lines():
         show_lines(table)
     else:

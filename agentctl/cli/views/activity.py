@@ -1,10 +1,12 @@
 """Unfinished runs as `ps` reports them."""
 
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from agentctl.cli import output
 from agentctl.cli.views.figures import duration
 from agentctl.cli.views.tables import table_lines
 from agentctl.core.agent import NAMESPACE
@@ -33,6 +35,11 @@ def activity_lines(activities: Sequence[Activity]) -> list[str]:
         rows.append((run.id, run.status, *details[0], run.flow))
         rows += [("", "", *detail, "") for detail in details[1:]]
     return table_lines(_HEADINGS, rows, right=("STEPS", "FOR"), optional=("STEPS", "FOR", "FLOW"))
+
+
+def warning_lines(warnings: Sequence[str]) -> list[str]:
+    lines = (line for text in warnings for line in f"warning: {output.plain(text)}".splitlines())
+    return [part for line in lines for part in textwrap.wrap(line, output.console().width)]
 
 
 def _details(activity: Activity) -> list[tuple[str, str, str, str]]:
