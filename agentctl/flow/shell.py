@@ -65,6 +65,19 @@ def bind(step: RunCommand, values: Sequence[str]) -> str:
     return "".join(assignments) + step.script
 
 
+def written_out(script: str) -> str:
+    """What `bind` made, with its values in their places, for as long as they are plain words."""
+    values: list[str] = []
+    while found := re.match(rf"{variable_name(len(values))}=('?)([\w@%+=:,./ -]*)\1; ", script):
+        if " " in found[2] and not found[1]:
+            break  # That would be a command, with the variable in its environment.
+        values.append(found[2])
+        script = script[found.end() :]
+    for number, value in enumerate(values):
+        script = script.replace(f"${{{variable_name(number)}}}", value)
+    return script
+
+
 def _could_run(values: str, script: str) -> bool:
     return bool(
         _SUBSTITUTION.search(values)

@@ -12,6 +12,7 @@ from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.core.events import Event, Reply
 from agentctl.core.supervision import Leave
 from agentctl.flow.host import AgentCall, Command, Paused
+from agentctl.flow.shell import written_out
 from agentctl.runs.choices import Choices, requested_for
 from agentctl.runs.crew import Crew
 from agentctl.runs.delivery import Courier, text_of
@@ -104,12 +105,16 @@ class Attempt:
         if SCRATCH in text and _RUN_ID.fullmatch(errand.run):
             (workshop.scratch / errand.run).mkdir(parents=True, exist_ok=True)
             text = text.replace(SCRATCH, quoted(str(workshop.scratch)))
-        if isinstance(request, Command) and not workshop.rules.covers(Leave("Bash", text, "Bash")):
+        if isinstance(request, Command):
+            self._refuse_unless_granted(text)
+        return text
+
+    def _refuse_unless_granted(self, script: str) -> None:
+        if not self._workshop.rules.covers(Leave("Bash", written_out(script), "Bash")):
             raise InvalidInput(
                 "this worker does not run that command.",
                 "Start it with --allow Bash. A client's --allow grants nothing on a worker.",
             )
-        return text
 
     async def _choices(self, limits: RunLimits) -> Choices:
         request = self._errand.request

@@ -8,6 +8,10 @@ import threading
 
 import pytest
 
+from agentctl.core.supervision import Leave
+from agentctl.flow.quoting import variable_name
+from agentctl.flow.shell import written_out
+from agentctl.tools.rules import Rules
 from tests.runs.scripts import bash, calling, edit, write
 from tests.support.cli import wait_until
 from tests.support.model_server import DUMMY_KEY, Reply
@@ -101,10 +105,11 @@ class TestGrants:
     def test_a_pinned_step_has_the_folder_and_the_grants_of_its_queues_worker(
         self, cli, staffed, cluster, server
     ):
-        cluster.worker("--allow", "Bash(pwd),Write")
+        cluster.worker("--allow", "Bash(pwd),Bash(echo *),Write")
         pinned = f"Bash(queue={cluster.queue})"
         result = staffed.run(f'Bash:"pwd" || {pinned}:"pwd"')
         assert result.out.split() == [str(staffed.folder), str(cluster.folder)]
+        assert staffed.run(f'Bash:"echo a b":v -> {pinned}:"echo {{v}}"').out == "a b\n"
         for command in ("touch made", "pwd; touch made", "pwd > made"):
             error = error_of(staffed, f'{pinned}:"{command}"', "--allow", "Bash")
             assert "this worker does not run that command" in error
@@ -112,3 +117,22 @@ class TestGrants:
         server.respond = calling(write("made"))
         staffed.run(f'general-purpose(queue={cluster.queue}):"work"')
         assert (cluster.folder / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "is_granted"),
+    [
+        ('V=tests/a.py; pytest "${V}"', True),
+        ("V='a b'; pytest \"${V}\"", True),
+        ("V=''; pytest \"${V}\"", True),
+        ("V=a touch made; pytest", False),
+        ("V='$(touch made)'; pytest \"${V}\"", False),
+        ("V=a; touch made; pytest", False),
+        ("V=a; pytest; touch made", False),
+        ("PATH=.; pytest", False),
+        ("V=touch; ${V} made", False),
+    ],
+)
+def test_a_pattern_covers_a_step_whose_values_are_plain_words(script, is_granted):
+    command = written_out(script.replace("V", variable_name(0)))
+    assert Rules(["Bash(pytest *)"]).covers(Leave("Bash", command, "Bash")) == is_granted
