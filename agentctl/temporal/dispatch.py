@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -75,14 +76,11 @@ class Dispatcher:
                 self.halt = self.halt or report.halt
             if report.events and isinstance(finished := report.events[-1], StepFinished):
                 return finished
-            if report.shortfall:
-                need = Amount(*report.shortfall)
-            elif inquiry := report.permission or report.query:
-                try:
+            need = Amount(*report.shortfall or ())
+            if inquiry := report.permission or report.query:
+                with suppress(TryAgain):
                     self._remember(await self._desk.ask_for_worker(inquiry))
-                except TryAgain:
-                    continue
-            else:
+            elif not report.shortfall:
                 raise Halted(report.halt or f"step {request.key} was cut short on its worker")
 
     async def _attempt(self, request: Request, need: Amount, last: bool) -> Report:

@@ -225,5 +225,6 @@ class TestBudgets:
         flags = ("--token-budget", 35_000, "--max-tokens", 20_000, "--allow", "Bash")
         assert host.run('general-purpose:"w"', *flags, code=3)["waiting"][0]["kind"] == "question"
         assert host.resume("--yes", code=3)["waiting"][0]["kind"] == "budget"
+        assert host.read("log") == "x\n"
         assert host.resume("--token-budget", 10**6)["output"] == "done"
         assert (host.read("log"), len(host.prompts)) == ("x\n", 2)
