@@ -37,7 +37,7 @@ class Distant:
         self._is_quiet = is_quiet
         self._project = project
         self._unreachable: dict[str, AgentctlError] = {}
-        self._missing_workers: list[str] = []
+        self._hindrances: list[str] = []
         self._said: set[str] = set()
         self._adopted_at: float | None = None
 
@@ -52,7 +52,7 @@ class Distant:
 
     def refresh(self, wanted: str | None = None) -> "Distant":
         """Copies what has happened there. With --temporal, also the runs that began elsewhere."""
-        self.in_flight, self._missing_workers, self._unreachable = {}, [], {}
+        self.in_flight, self._hindrances, self._unreachable = {}, [], {}
         self.warnings = []
         if self.flags.address:
             self._adopt(wanted)
@@ -69,7 +69,7 @@ class Distant:
             f"Run {run.id} has completed. Carry out its --promote: agentctl resume {run.id}"
             for run in self._project.journal.links.owing_promotion()
         )
-        for text in (*self._missing_workers, *owed):
+        for text in (*self._hindrances, *owed):
             self._warn_once(text)
 
     def keep_up(self, run: RunRecord) -> None:
@@ -136,7 +136,7 @@ class Distant:
             self._warn_once(f"{error.message} Its runs are shown as they were last seen.")
             return
         self.in_flight[link.run.id] = sighting.in_flight
-        self._missing_workers += sighting.warnings
+        self._hindrances += sighting.warnings
 
     def _count_usage(self) -> None:
         from agentctl.runs.usage import catch_up

@@ -276,5 +276,6 @@ class Following:
                 glances += 1
                 if glances % _GLANCES_BETWEEN_DOUBTS == 0 and self._may_doubt():
                     queues = pending.awaited_queues(description, self._mirror)
-                    for text in await pending.missing_workers(self._client, self.server, queues):
+                    missing = await pending.missing_workers(self._client, self.server, queues)
+                    for text in filter(None, (*missing, self._mirror.fault)):
                         self._audience.warn_once(text)

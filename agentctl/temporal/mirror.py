@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 import msgspec
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
@@ -20,6 +21,11 @@ Handle = WorkflowHandle[object, object]
 STOPPED = "It was stopped while no worker answered."
 # The ways in which a workflow is ended from outside, or ends.
 _CLOSINGS = ("completed", "failed", "canceled", "terminated", "timed_out")
+# The server tries these again for ever, and only another worker could fare better.
+_LASTING = (
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
+    WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
+)
 _GONE = "Temporal has no workflow for it: it never started, or is past the retention period."
 
 
@@ -41,6 +47,8 @@ class Mirror:
         self.is_closed = False
         self.scheduled: dict[str, HistoryEvent] = {}
         """By key, how each step's latest attempt was handed out."""
+        self.fault: str | None = None
+        """A warning, while workers fail to work out the next move."""
         self._links = project.journal.links
         self._link = link
         self._entries = handle.fetch_history_events(wait_new_event=True)
@@ -57,6 +65,10 @@ class Mirror:
         scheduled = entry.activity_task_scheduled_event_attributes
         if scheduled.activity_type.name == STEP:
             self.scheduled[scheduled.activity_id] = entry
+        if (failed := entry.workflow_task_failed_event_attributes).cause in _LASTING:
+            self.fault = _fault(self._link.run.id, failed.failure.message)
+        elif entry.HasField("workflow_task_completed_event_attributes"):
+            self.fault = None
         return self._keep(_read(entry, self._has_ended))
 
     async def read_to(self, position: int) -> None:
@@ -94,6 +106,14 @@ async def mirrored(
     mirror, length = Mirror(project, link, handle), (await handle.describe()).history_length
     while not mirror.is_closed and (wait or mirror.position < length):
         yield await mirror.next()
+
+
+def _fault(run: str, cause: str) -> str:
+    return (
+        f"A worker cannot go on with run {run}, perhaps since another version of agentctl "
+        f"began it: {cause[:200]}\nThis loses no finished step:\n"
+        f"  agentctl stop {run} && agentctl resume {run}"
+    )
 
 
 def _read(entry: HistoryEvent, has_ended: bool) -> News:

@@ -56,7 +56,9 @@ def is_at_work(description: WorkflowExecutionDescription) -> bool:
     """Whether a worker holds a step of it, or is working out its next move."""
     raw = description.raw_description
     moving = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
-    return raw.pending_workflow_task.state == moving or any(
+    task = raw.pending_workflow_task
+    # One that has failed before will fail again.
+    return (task.state == moving and task.attempt == 1) or any(
         step.state != _NOT_TAKEN for step in raw.pending_activities
     )
 

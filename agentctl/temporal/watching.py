@@ -86,15 +86,21 @@ class Watch:
                 mirror.give_up()
             return Sighting()
         length = description.history_length
-        if length > link.position or description.raw_description.pending_activities:
+        raw = description.raw_description
+        if (
+            length > link.position
+            or raw.pending_activities
+            or raw.HasField("pending_workflow_task")
+        ):
             await mirror.read_to(length)
         if mirror.is_closed:
             del self._mirrors[link.workflow]
             return Sighting()
         server = server_of(link.server, self._flags)
         queues = pending.awaited_queues(description, mirror)
-        missing = pending.missing_workers(self._clients[server], server, queues)
-        return Sighting(pending.in_flight(description, mirror), await missing)
+        warnings = await pending.missing_workers(self._clients[server], server, queues)
+        warnings += [mirror.fault] if mirror.fault else []
+        return Sighting(pending.in_flight(description, mirror), warnings)
 
     async def _stop(self, link: Link) -> None:
         async def stop(mirror: Mirror) -> None:

@@ -1,5 +1,6 @@
 """The commands about a run on Temporal, without a terminal."""
 
+import asyncio
 import signal
 
 from tests.support.cli import wait_until
@@ -93,6 +94,32 @@ def test_a_step_that_waits_for_a_worker_is_shown_as_waiting(cli, staffed):
     assert shown.json[0]["agents"] == [{"id": "general-purpose", "state": "waiting"}]
     assert "--task-queue nobody" in " ".join(shown.err.split())
     assert cli.json("stop", run) == [{"run": run, "status": "interrupted"}]
+
+
+def test_a_run_that_workers_cannot_replay_says_how_to_go_on(cli, cluster):
+    async def fail_its_task():
+        from temporalio.api.workflowservice import v1
+        from temporalio.client import Client
+
+        service = (await Client.connect(cluster.server.address)).workflow_service
+        task = await service.poll_workflow_task_queue(
+            v1.PollWorkflowTaskQueueRequest(namespace="default", task_queue={"name": cluster.queue})
+        )
+        await service.respond_workflow_task_failed(
+            v1.RespondWorkflowTaskFailedRequest(
+                namespace="default",
+                task_token=task.task_token,
+                cause="WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR",
+                failure={"message": "out of step"},
+            )
+        )
+
+    run = cluster.detach('Bash:"true"')
+    asyncio.run(fail_its_task())
+    for _ in range(2):
+        told = " ".join(cli("ps").err.split())
+        assert "out of step" in told
+        assert f"agentctl stop {run} && agentctl resume {run}" in told
 
 
 def test_a_budget_pauses_a_run_and_policy_raises_it(cli, staffed):
