@@ -40,7 +40,9 @@ class Attempt:
         self._lost = lost
         self._project = workshop.project_for(errand.settings)
         self._secrets = _WorkerSecrets(
-            workshop.values_to_hide, self._project.env, workshop.secret_values(errand.secrets)
+            workshop.values_to_hide(errand.secrets),
+            self._project.env,
+            workshop.secret_values(errand.secrets),
         )
         earlier = filter(_holds_on_any_machine, (*errand.earlier, *lost))
         self._past = Past(earlier, self._secrets, Path(SCRATCH, errand.run))
@@ -97,7 +99,7 @@ class Attempt:
             if name not in values and placeholder(name) in text:
                 raise InvalidInput(
                     f"the worker has no value for the secret {name}.",
-                    f"Start it with -p {name}, which takes the value from its environment.",
+                    f"Start it with {name} in its environment, and with -p {name}.",
                 )
         # A script has each value between single quotes.
         quoted = _within_quotes if isinstance(request, Command) else str

@@ -12,7 +12,7 @@ from agentctl.core.settings import Settings
 from agentctl.flow.host import AgentCall, Question
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.pool import ModelPool, fetch_model
-from agentctl.models.refs import is_claude_code
+from agentctl.models.refs import PROVIDERS, is_claude_code
 from agentctl.runs.locks import scratch_dir
 from agentctl.runs.project import Project
 from agentctl.runs.remote_access import remote_choice
@@ -32,6 +32,7 @@ class Terms:
     add_dirs: Sequence[str] = ()
     model: str | None = None
     secrets: Mapping[str, str] = field(default_factory=dict)
+    env_secrets: bool = True
 
 
 class Workshop:
@@ -99,16 +100,22 @@ class Workshop:
         return choice
 
     def secret_values(self, names: Sequence[str]) -> dict[str, str]:
-        """From `-p` alone, or a flow could read any variable of the worker by naming it."""
-        return {name: self.terms.secrets[name] for name in names if name in self.terms.secrets}
+        """From `-p`, else from the environment. No flow gets the worker's own keys by name."""
+        env, given = self._project.env if self.terms.env_secrets else {}, self.terms.secrets
+        found = {name: env[name] for name in names if name in env and not _is_own_key(name)}
+        return found | {name: given[name] for name in names if name in given}
 
-    @property
-    def values_to_hide(self) -> dict[str, str]:
+    def values_to_hide(self, names: Sequence[str]) -> dict[str, str]:
         """Besides the providers' keys."""
         key = self._project.env.get("TEMPORAL_API_KEY", "")
-        return {"TEMPORAL_API_KEY": key, **self.terms.secrets}
+        return {"TEMPORAL_API_KEY": key, **self.terms.secrets, **self.secret_values(names)}
 
     async def aclose(self) -> None:
         await self._workbench.aclose()
         for pool in self._pools.values():
             await pool.aclose()
+
+
+def _is_own_key(name: str) -> bool:
+    is_providers = any(name in provider.key_variables for provider in PROVIDERS.values())
+    return is_providers or name.startswith(("TEMPORAL_", "AGENTCTL_", "ANTHROPIC_", "CLAUDE_"))

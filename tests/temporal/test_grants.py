@@ -56,10 +56,13 @@ class TestSecrets:
             assert "<secret:DEPLOY_TOKEN" in text
             assert not [part for part in ("s3cr3t", "second-l1ne", DUMMY_KEY) if part in text]
 
-    @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "WORKERS_OWN_TOKEN"])
-    def test_a_flow_gets_no_variable_of_the_worker_by_naming_it(self, name, staffed):
-        assert f"no value for the secret {name}" in error_of(staffed, f'Plan:"{{{{{name}}}}}"')
+    def test_a_flow_gets_a_variable_of_the_worker_but_never_its_key(self, staffed):
+        error = error_of(staffed, 'Plan:"{{OPENAI_API_KEY}}"')
+        assert "no value for the secret OPENAI_API_KEY" in error
         assert staffed.model.requests == []
+        result = staffed.run('Plan:"{{WORKERS_OWN_TOKEN}}"', "--json").json
+        assert "<secret:" not in staffed.model.requests[0].prompt
+        assert result["output"] == "answer to: <secret:WORKERS_OWN_TOKEN>"
 
     def test_nor_by_a_placeholder_in_an_answer(self, cli, staffed):
         staffed.model.respond = calling(("AskUserQuestion", {"question": "Well?"}))
@@ -136,3 +139,8 @@ class TestGrants:
 def test_a_pattern_covers_a_step_whose_values_are_plain_words(script, is_granted):
     command = written_out(script.replace("V", variable_name(0)))
     assert Rules(["Bash(pytest *)"]).covers(Leave("Bash", command, "Bash")) == is_granted
+
+
+def test_a_worker_can_keep_its_environment_to_itself(cluster):
+    cluster.worker("--no-env-secrets", env={"WORKERS_OWN_TOKEN": "not-for-flows"})
+    assert "no value for the secret" in error_of(cluster, 'Plan:"{{WORKERS_OWN_TOKEN}}"')

@@ -26,6 +26,9 @@ def worker(
             help="A secret parameter's value. KEY alone takes it from the environment.",
         ),
     ] = None,
+    env_secrets: Annotated[
+        bool, typer.Option(help="Let flows take secret parameters from this environment.")
+    ] = True,
     allow: flags.Allow = None,
     ask: Annotated[
         list[str] | None,
@@ -67,6 +70,7 @@ def worker(
         add_dirs=existing_dirs(add_dir or ()),
         model=model,
         secrets=given_values(parameters or (), project.env),
+        env_secrets=env_secrets,
     )
     asyncio.run(
         work(
