@@ -128,6 +128,34 @@ def test_each_run_has_its_own_id_and_none_awaits_a_resume(scheduled, cli, cluste
     assert "no unfinished run" in cli("resume", code=2).err
 
 
+def test_a_paused_run_holds_up_the_next_unless_it_is_replaced(scheduled, cluster):
+    def skipped():
+        info = json.loads(scheduled.tool("describe", "-o", "json").stdout)["info"]
+        return int(info.get("overlapSkipped", 0))
+
+    scheduled.write('@schedule("every 1s")\n@review -> Bash:"true"')
+    cluster.worker()
+    scheduled()
+    wait_until(lambda: skipped() and [run["status"] for run in scheduled.runs()] == ["paused"])
+    scheduled("--overlap", "replace")
+    wait_until(lambda: len(runs := scheduled.runs()) > 1 and runs[-1]["status"] == "interrupted")
+    scheduled("--remove")
+
+
+def test_a_search_of_other_workspaces_schedules_says_where_it_stops(scheduled, cli, cluster):
+    scheduled.write(YEARLY + 'Bash:"true"')
+    scheduled()
+    scheduled.trigger("running")
+    options = {"cwd": scheduled.elsewhere, "before": search_only_one, "code": 2}
+    assert "among the last 1 scheduled" in cli("logs", "00000000", *cluster.flags, **options).err
+
+
+def search_only_one():
+    from agentctl.temporal import adoption
+
+    adoption._MOST_SEARCHED = 1
+
+
 def test_a_flow_fits_up_to_the_payload_limit(scheduled, cli):
     scheduled.write(YEARLY + 'greeter:"hello" -> other:"hello"')
     cli.write("agents/greeter.md", GREETER + "word " * 180_000)
