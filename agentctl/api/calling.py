@@ -28,7 +28,7 @@ from agentctl.models.unsupervised import NoSupervisor
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.lone_calls import record_call
 from agentctl.runs.project import Project
-from agentctl.runs.remote_access import remote_choice
+from agentctl.runs.remote.access import remote_choice
 from agentctl.runtime.actors import ModelActor, Prompt, Surroundings
 from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.gate import StepGate, Traffic

@@ -11,10 +11,10 @@ from agentctl.catalog.workspace import Workspace
 from agentctl.core.cards import AgentCard, card_of
 from agentctl.core.duration import seconds_in
 from agentctl.core.errors import AgentNotFound, InvalidInput
-from agentctl.runs import matching
-from agentctl.runs.finder import Finder
-from agentctl.runs.matching import Capability, Recommendation
 from agentctl.runs.project import Project
+from agentctl.runs.search import matching
+from agentctl.runs.search.finder import Finder
+from agentctl.runs.search.matching import Capability, Recommendation
 
 
 class HealthReport(TypedDict):
@@ -76,7 +76,7 @@ def tool_check_agent_capability(
 def tool_check_agent_health(agent_name: str | AgentCard) -> HealthReport:
     """Probes the agent of exactly this name. It spends no tokens."""
     from agentctl.api.threads import in_own_thread
-    from agentctl.runs.health import check_health
+    from agentctl.runs.remote.health import check_health
 
     def probe() -> HealthReport:
         with project_here() as project:
@@ -98,7 +98,7 @@ def tool_register_agent(
     card: Mapping[str, Any] | AgentCard, ttl: float | str | None = None
 ) -> Registered:
     """Adds an agent on another machine, by its card. `ttl` is seconds, or such as `1h`."""
-    from agentctl.runs.remotes import register
+    from agentctl.runs.remote.remotes import register
 
     try:
         if ttl is None and isinstance(card, Mapping):

@@ -8,11 +8,11 @@ from agentctl.cli import output
 from agentctl.cli.views.indexing import shown_finder
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError
-from agentctl.runs.advice import Advice, advise, rivals
 from agentctl.runs.agent_files import Stored
-from agentctl.runs.finder import Finder
+from agentctl.runs.evidence.advice import Advice, advise, rivals
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import cleaned_up, temp_agents
+from agentctl.runs.search.finder import Finder
 from agentctl.search import NoEmbeddingModel
 
 BY_TEXT_ALONE = "Compared by text alone until `agentctl find` has its model."

@@ -22,7 +22,7 @@ from agentctl.models.unsupervised import NoSupervisor
 from agentctl.runs.crew import Crew
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.project import Project
-from agentctl.runs.remote_access import remote_choice
+from agentctl.runs.remote.access import remote_choice
 from agentctl.runtime.actors import Prompt, Surroundings
 from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.gate import StepGate

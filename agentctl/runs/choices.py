@@ -12,7 +12,7 @@ from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.refs import PROVIDERS
 from agentctl.models.remote.target import REF_PREFIX
 from agentctl.runs.project import Project
-from agentctl.runs.remote_access import remote_choice
+from agentctl.runs.remote.access import remote_choice
 
 JUDGES_ONLY = "only to judge the answers for the guards"
 _AS_BEFORE = "as when the run began"

@@ -11,7 +11,6 @@ from agentctl.core.events import Notice, Reply, RunEnded, RunStarted
 from agentctl.flow.interpreter import Ending, Interpreter
 from agentctl.flow.plan import RUN_DIR
 from agentctl.models.pool import ModelPool
-from agentctl.runs.casting import Casting
 from agentctl.runs.choices import Choices
 from agentctl.runs.crew import Crew
 from agentctl.runs.delivery import Courier
@@ -25,6 +24,7 @@ from agentctl.runs.past import Reusable
 from agentctl.runs.person import Person
 from agentctl.runs.project import Project
 from agentctl.runs.run import Run
+from agentctl.runs.search.casting import Casting
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Listener, Stream
 from agentctl.runs.switch import StopSwitch

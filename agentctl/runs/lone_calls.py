@@ -8,11 +8,11 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError
 from agentctl.core.events import Callee, RunEnded, RunStarted, StepFinished, StepStarted
 from agentctl.core.text import well_formed
+from agentctl.runs.evidence.versions import keep_versions
 from agentctl.runs.project import Project
 from agentctl.runs.run import new_run_id
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.usage import catch_up
-from agentctl.runs.versions import keep_versions
 from agentctl.runtime.handling import Done
 from agentctl.runtime.workflow import logger
 

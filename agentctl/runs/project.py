@@ -15,7 +15,7 @@ from agentctl.core.text import did_you_mean
 from agentctl.journal.journal import Journal
 from agentctl.runs.changes import Change, finish_pending
 from agentctl.runs.clock import local_time
-from agentctl.runs.suggestions import Suggestions
+from agentctl.runs.search.suggestions import Suggestions
 
 _LOCK_SECONDS = 120
 

@@ -17,13 +17,13 @@ from agentctl.journal.runs import RunRecord
 from agentctl.runs import locks
 from agentctl.runs.changes import Change
 from agentctl.runs.choices import Choices
+from agentctl.runs.evidence.versions import keep_versions
 from agentctl.runs.options import Options
 from agentctl.runs.past import Past
 from agentctl.runs.project import Project
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.temp_files import write_definitions
 from agentctl.runs.usage import catch_up
-from agentctl.runs.versions import keep_versions
 
 
 @dataclass

@@ -15,7 +15,6 @@ from agentctl.core.limits import AGENT_FILE_BYTES, MB
 from agentctl.core.text import did_you_mean
 from agentctl.journal.calls import Selection, Transfer
 from agentctl.journal.removals import Removal
-from agentctl.runs import remotes
 from agentctl.runs.agent_files import (
     OwnKind,
     Stored,
@@ -26,9 +25,10 @@ from agentctl.runs.agent_files import (
     require_free,
 )
 from agentctl.runs.changes import Change
+from agentctl.runs.evidence.versions import keep_file
 from agentctl.runs.project import Project
+from agentctl.runs.remote import remotes
 from agentctl.runs.usage import count_calls, entry_for, temp_calls
-from agentctl.runs.versions import keep_file
 
 
 class _NotOurs(InvalidInput):

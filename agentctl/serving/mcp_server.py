@@ -22,9 +22,9 @@ from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.flow import plan
 from agentctl.flow.forms import FlowText
 from agentctl.runs.flows import SUFFIX, flow_names
-from agentctl.runs.health import check_health
 from agentctl.runs.lone_calls import flow_label
 from agentctl.runs.parameters import prepare
+from agentctl.runs.remote.health import check_health
 from agentctl.runtime.workflow import Workflow, opened_workflow
 
 P = ParamSpec("P")

@@ -10,7 +10,7 @@ from agentctl.catalog.names import usable_name
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.runs.project import Project
-from agentctl.runs.remotes import register
+from agentctl.runs.remote.remotes import register
 from agentctl.serving.admission import Refusal
 
 

@@ -68,7 +68,7 @@ class Activities:
         return notes
 
     def _search(self, casting: Casting) -> Report:
-        from agentctl.runs.finder import Finder
+        from agentctl.runs.search.finder import Finder
 
         project = self._workshop.project_for(Settings())
         try:

@@ -15,10 +15,10 @@ from agentctl.core.events import Event, Reply
 from agentctl.core.settings import Limits, Settings
 from agentctl.flow.plan import Plan
 from agentctl.journal.links import Link
-from agentctl.runs.casting import candidates
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project
 from agentctl.runs.run import Run
+from agentctl.runs.search.casting import candidates
 from agentctl.runs.secrets import Secrets
 from agentctl.temporal import messages
 from agentctl.temporal.messages import JOB_BYTES, PAYLOAD_BYTES, Job, Start

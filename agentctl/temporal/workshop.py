@@ -15,7 +15,7 @@ from agentctl.models.pool import ModelPool, fetch_model
 from agentctl.models.refs import PROVIDERS, is_claude_code
 from agentctl.runs.locks import scratch_dir
 from agentctl.runs.project import Project
-from agentctl.runs.remote_access import remote_choice
+from agentctl.runs.remote.access import remote_choice
 from agentctl.runtime.actors import Surroundings
 from agentctl.runtime.gate import Traffic
 from agentctl.tools.rules import Rules, parse_rules

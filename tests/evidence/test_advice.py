@@ -4,8 +4,8 @@ import pytest
 
 from agentctl.cli import advising
 from agentctl.core.errors import AgentctlError
-from agentctl.runs.advice import places_in
 from agentctl.runs.cleanup import clean_all
+from agentctl.runs.evidence.advice import places_in
 from agentctl.runs.promotion import find_temp, promotable, promote
 from tests.evidence.library import LONG, opened, record, write_agent
 from tests.lifecycle.helpers import ONE, files

@@ -17,8 +17,8 @@ from agentctl.runs.compare.findings import finding
 from agentctl.runs.compare.forecast import caveats
 from agentctl.runs.compare.judging import verdict_of
 from agentctl.runs.compare.sides import choose_sides
+from agentctl.runs.evidence.versions import Record, Version
 from agentctl.runs.project import Project
-from agentctl.runs.versions import Record, Version
 
 OLD = AgentSpec(id="orchestration:a", name="a", kind="permanent", description="", prompt="old")
 NEW = msgspec.structs.replace(OLD, prompt="new")

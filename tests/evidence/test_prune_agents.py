@@ -8,7 +8,7 @@ import pytest
 from agentctl.cli.dialogues.pruning import examine_agents
 from agentctl.core.errors import AgentctlError
 from agentctl.runs.clock import iso_time
-from agentctl.runs.pruning import remove_agents
+from agentctl.runs.evidence.pruning import remove_agents
 from tests.evidence.library import DAY, LONG, opened, record, write_agent
 from tests.lifecycle.helpers import agent_files, counts, files
 from tests.support.model_server import Reply

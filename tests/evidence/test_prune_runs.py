@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 
 from agentctl.runs import locks
-from agentctl.runs.trimming import old_runs, trim
+from agentctl.runs.evidence.trimming import old_runs, trim
 from tests.evidence.library import DAY, opened, record, write_agent
 from tests.support.cli import wait_until
 from tests.support.model_server import Reply

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from agentctl.runs import upkeep
-from agentctl.runs.rollback import plan_rollback, roll_back
-from agentctl.runs.versions import keep_versions, record_of
+from agentctl.runs.evidence.rollback import plan_rollback, roll_back
+from agentctl.runs.evidence.versions import keep_versions, record_of
 from tests.evidence.library import opened, record, write_agent
 from tests.promises.record_workspace import STATE
 from tests.promises.test_stored import STORED

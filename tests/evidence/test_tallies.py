@@ -12,7 +12,7 @@ from agentctl.journal.calls import Selection, Transfer
 from agentctl.journal.format_2 import DAY
 from agentctl.journal.journal import Journal
 from agentctl.journal.signals import Answer
-from agentctl.runs.trends import Trends
+from agentctl.runs.evidence.trends import Trends
 
 AGENTS = st.sampled_from("ab")
 KEYS = st.sampled_from("123")

@@ -9,7 +9,7 @@ from agentctl.core import events
 from agentctl.core.events import Judgement, Outcome, RunEnded, RunStarted, StepWaits
 from agentctl.core.model import Turn, Usage
 from agentctl.journal.runs import RunRecord
-from agentctl.runs.timeline import timeline_of
+from agentctl.runs.evidence.timeline import timeline_of
 from tests.support.model_server import Reply
 
 RUN = RunRecord(1, "r1", "f.flow", "completed", 0, None, None)

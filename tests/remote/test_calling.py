@@ -11,7 +11,7 @@ from agentctl.cli.views import downloads
 from agentctl.core.errors import CallFailed, InvalidInput
 from agentctl.runs.choices import choose_models
 from agentctl.runs.parameters import prepare
-from agentctl.runs.remotes import register
+from agentctl.runs.remote.remotes import register
 from agentctl.runs.stats import agent_stats
 from tests.remote.peers import dead_address, echo, text
 from tests.support.cli import wait_until
@@ -194,7 +194,7 @@ def test_what_an_agent_reports_counts_against_the_budget(far, project):
 
 
 def test_without_the_extra_a_run_says_how_to_get_it(far, monkeypatch):
-    monkeypatch.setattr("agentctl.runs.remote_access.find_spec", lambda _: None)
+    monkeypatch.setattr("agentctl.runs.remote.access.find_spec", lambda _: None)
     with pytest.raises(InvalidInput, match=r"/agentctl\[a2a\]"):
         run_flow('far:"hi"')
 

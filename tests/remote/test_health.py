@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from agentctl.runs import upkeep
-from agentctl.runs.health import check_health, check_remotes
-from agentctl.runs.remotes import register
+from agentctl.runs.remote.health import check_health, check_remotes
+from agentctl.runs.remote.remotes import register
 from tests.remote.peers import dead_address
 
 WELL = (200, {"status": "ok"})

@@ -11,9 +11,9 @@ from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.models.remote.signing import SIGNATURE_HEADER, Key
 from agentctl.runs import upkeep
 from agentctl.runs.doctor.examination import examine
-from agentctl.runs.offers import offers_at, send_offer
-from agentctl.runs.remote_access import key_of
-from agentctl.runs.remotes import register, register_all
+from agentctl.runs.remote.access import key_of
+from agentctl.runs.remote.offers import offers_at, send_offer
+from agentctl.runs.remote.remotes import register, register_all
 
 SECRET = "a-secret-of-thirty-two-letters-x"
 URL = "http://127.0.0.1:9/a2a"
@@ -175,7 +175,7 @@ def test_a_spare_key_is_not_shown_to_a_server_that_wants_none(plain):
 
 
 def test_a_secret_is_not_handed_in_over_plain_http(monkeypatch):
-    monkeypatch.setattr("agentctl.runs.offers.hand_in", None)
+    monkeypatch.setattr("agentctl.runs.remote.offers.hand_in", None)
     with pytest.raises(InvalidInput, match="https"):
         send_offer("http://agents.invalid", read_card(CARD), Key("k", SECRET), None, None)
 

@@ -15,8 +15,8 @@ from agentctl import (
 )
 from agentctl.catalog.card_reading import read_card
 from agentctl.core.cards import with_its_secret
-from agentctl.runs.health import check_health
-from agentctl.runs.remotes import register
+from agentctl.runs.remote.health import check_health
+from agentctl.runs.remote.remotes import register
 
 SECRET = "a-secret-of-thirty-two-letters-x"
 CARD = {

@@ -11,8 +11,8 @@ from agentctl.catalog.source import parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import AgentSpec, Remote, Skill
 from agentctl.journal.recorded import Recorded
-from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
+from agentctl.runs.search.finder import Finder
 from agentctl.search.profile import as_words
 from tests.support.embeddings import embedding_env
 from tests.support.paths import SAMPLES, needs_samples

@@ -14,7 +14,7 @@ from agentctl import (
     tool_recommend_agents,
     tool_register_agent,
 )
-from agentctl.runs.matching import parts_of
+from agentctl.runs.search.matching import parts_of
 from tests.search.library import write_library
 
 OFF_TOPIC = "my cat sneezed twice at breakfast"

@@ -63,7 +63,7 @@ def logs(
     )
     if timeline:
         from agentctl.cli.views.timeline import show_timeline, timeline_json
-        from agentctl.runs.timeline import timeline_of
+        from agentctl.runs.evidence.timeline import timeline_of
 
         # Followed to its end, a run is no longer the one that was looked up.
         happened, run = list(history), find_run(project, run.id)

@@ -23,7 +23,7 @@ def recommend(
     """
     from agentctl.cli.views.indexing import shown_finder
     from agentctl.cli.views.matching import show_team
-    from agentctl.runs import matching
+    from agentctl.runs.search import matching
 
     with shown_finder(open_project(), keywords=keywords) as finder:
         team = matching.recommend(finder, " ".join(words), limit)
@@ -48,7 +48,7 @@ def can(
     from agentctl.cli.views.indexing import shown_finder
     from agentctl.cli.views.matching import show_capability
     from agentctl.core.errors import AgentNotFound
-    from agentctl.runs import matching
+    from agentctl.runs.search import matching
 
     project = open_project()
     try:

@@ -35,7 +35,7 @@ def prune(
     from agentctl.cli.dialogues import pruning
     from agentctl.cli.views.pruning import proposal_json
     from agentctl.runs.clock import parse_since
-    from agentctl.runs.trimming import OldRuns, has_space_to_give, old_runs
+    from agentctl.runs.evidence.trimming import OldRuns, has_space_to_give, old_runs
 
     since, before = parse_since(unused, "--unused"), parse_since(older_than, "--older-than")
     project = open_up_to_date()

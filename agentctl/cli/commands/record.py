@@ -22,7 +22,7 @@ VersionName = Annotated[
 def history(name: AgentName, as_json: Json = False) -> None:
     """List an agent's versions, each with its calls, pass rate, cost and time."""
     from agentctl.cli.views.versions import show_history, version_json
-    from agentctl.runs.versions import record_of
+    from agentctl.runs.evidence.versions import record_of
 
     record = record_of(open_up_to_date(), name)
     if as_json:
@@ -41,8 +41,8 @@ def diff(
 ) -> None:
     """Show how an agent differs from an earlier version."""
     from agentctl.cli.views.diffs import diff_lines, show_diff
-    from agentctl.runs.rollback import earlier, kept_text, text_of
-    from agentctl.runs.versions import record_of
+    from agentctl.runs.evidence.rollback import earlier, kept_text, text_of
+    from agentctl.runs.evidence.versions import record_of
 
     record = record_of(open_up_to_date(), name)
     new = record.pick(other) if other else record.latest
@@ -67,8 +67,8 @@ def rollback(
     """Put an earlier version back in an agent's file. The present one stays in its history."""
     from agentctl.cli.dialogues.terminal import abandonable, confirm
     from agentctl.cli.views.diffs import diff_lines, show_diff
-    from agentctl.runs.rollback import plan_rollback, roll_back
-    from agentctl.runs.versions import record_of
+    from agentctl.runs.evidence.rollback import plan_rollback, roll_back
+    from agentctl.runs.evidence.versions import record_of
 
     project = open_up_to_date()
     record = record_of(project, name)
@@ -120,7 +120,7 @@ def rate(
     """
     from agentctl.core.agent import NAMESPACE
     from agentctl.core.text import counted
-    from agentctl.runs import rating
+    from agentctl.runs.evidence import rating
     from agentctl.runs.history import find_run
 
     *steps, word = words

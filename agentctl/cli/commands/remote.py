@@ -44,7 +44,7 @@ def register(
     from agentctl.cli.views.remotes import show_handed_in, show_registered
     from agentctl.core.cards import DEFAULT_KEY_ID
     from agentctl.models.remote.signing import read_key
-    from agentctl.runs import offers, remotes
+    from agentctl.runs.remote import offers, remotes
 
     seconds = seconds_in("--ttl", ttl) if ttl is not None else None
     if server and force:
@@ -86,7 +86,7 @@ def health(
     Exits with 1 if any is not healthy.
     """
     from agentctl.cli.views.remotes import show_health
-    from agentctl.runs.health import check_health, check_remotes
+    from agentctl.runs.remote.health import check_health, check_remotes
 
     seconds, project = seconds_in("--timeout", timeout), open_project()
     if name is None:

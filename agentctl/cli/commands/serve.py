@@ -106,7 +106,7 @@ def _site(url: str | None, key_file: Path | None, key_id: str, registrations: bo
 def _require_extra() -> None:
     from importlib.util import find_spec
 
-    from agentctl.runs.remote_access import INSTALL_EXTRA
+    from agentctl.runs.remote.access import INSTALL_EXTRA
 
     if not all(map(find_spec, ("a2a", "starlette", "sse_starlette", "uvicorn"))):
         raise AgentctlError("`serve` needs the extra `a2a`, which is not installed.", INSTALL_EXTRA)

@@ -46,8 +46,8 @@ def stats(
 
 def _own_stats(name: str | None, since: float, as_json: bool) -> None:
     from agentctl.cli.views.stats import show_stats, stats_json
+    from agentctl.runs.evidence.trends import Trends
     from agentctl.runs.stats import agent_stats
-    from agentctl.runs.trends import Trends
 
     project = open_up_to_date()
     rows = agent_stats(project, name, since)

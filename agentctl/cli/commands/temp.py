@@ -80,7 +80,7 @@ def promote(
 def _suggest(names: list[str], as_json: bool) -> None:
     from agentctl.cli.advising import full_advice
     from agentctl.cli.views.advice import advice_json, show_advice
-    from agentctl.runs.advice import PROMOTE, SKIP
+    from agentctl.runs.evidence.advice import PROMOTE, SKIP
     from agentctl.runs.promotion import find_temp, promotable
 
     project = open_up_to_date()

@@ -15,8 +15,8 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.core.text import counted
 from agentctl.runs import upkeep
-from agentctl.runs.advice import PROMOTE, Advice
 from agentctl.runs.agent_files import NameTaken, Stored
+from agentctl.runs.evidence.advice import PROMOTE, Advice
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import Candidate, candidates, promote
 

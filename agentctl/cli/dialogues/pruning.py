@@ -14,9 +14,9 @@ from agentctl.cli.views.pruning import proposal_lines
 from agentctl.core.errors import AgentctlError
 from agentctl.core.text import counted
 from agentctl.journal.runs import RunRecord
+from agentctl.runs.evidence.pruning import Finding, examine, own_agents, remove_agents
+from agentctl.runs.evidence.trimming import OldRuns, compact, trim
 from agentctl.runs.project import Project
-from agentctl.runs.pruning import Finding, examine, own_agents, remove_agents
-from agentctl.runs.trimming import OldRuns, compact, trim
 from agentctl.runs.unused import unused_agents
 from agentctl.search import NoEmbeddingModel
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentctl.cli import output
 from agentctl.cli.views.tables import table_lines
-from agentctl.runs.advice import PROMOTE, SKIP, Advice
+from agentctl.runs.evidence.advice import PROMOTE, SKIP, Advice
 
 _INDENT = " " * 5
 _NARROWEST = 30

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentctl.cli import output
 from agentctl.cli.views.tables import show_table
-from agentctl.runs.finder import Found
+from agentctl.runs.search.finder import Found
 
 
 def found_json(found: Found) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 from agentctl.cli.views.bar import Bar
 from agentctl.core.agent import AgentSpec
-from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
+from agentctl.runs.search.finder import Finder
 from agentctl.search.model_files import model_files
 
 # Fewer are embedded before anyone could read about it.

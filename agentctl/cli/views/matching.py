@@ -6,9 +6,9 @@ from agentctl.cli import output
 from agentctl.cli.views.indexing import shown_finder
 from agentctl.cli.views.tables import show_table
 from agentctl.core.wording import AUTO
-from agentctl.runs.casting import candidates
-from agentctl.runs.matching import Capability, Team
 from agentctl.runs.project import Project
+from agentctl.runs.search.casting import candidates
+from agentctl.runs.search.matching import Capability, Team
 
 
 def show_team(team: Team) -> None:

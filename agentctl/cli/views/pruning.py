@@ -7,8 +7,8 @@ from agentctl.cli.views.advice import reason_lines
 from agentctl.core.text import counted
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.clock import iso_time, local_time
-from agentctl.runs.pruning import Finding
-from agentctl.runs.trimming import OldRuns
+from agentctl.runs.evidence.pruning import Finding
+from agentctl.runs.evidence.trimming import OldRuns
 
 _MOST_RUNS = 10
 

@@ -9,7 +9,7 @@ from agentctl.cli.views.tables import show_table
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
 from agentctl.runs.clock import local_time
-from agentctl.runs.health import Health
+from agentctl.runs.remote.health import Health
 
 
 def show_registered(agents: Sequence[AgentSpec], as_json: bool) -> None:

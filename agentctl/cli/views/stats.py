@@ -11,8 +11,8 @@ from agentctl.cli.views.tables import show_table
 from agentctl.core.agent import NAMESPACE
 from agentctl.core.cases import Cases
 from agentctl.runs.clock import local_time
+from agentctl.runs.evidence.trends import PERIODS, Trends
 from agentctl.runs.stats import AgentStats
-from agentctl.runs.trends import PERIODS, Trends
 
 _BARS = "·▁▂▃▄▅▆▇█"
 

@@ -11,7 +11,7 @@ from agentctl.cli import output
 from agentctl.cli.views.figures import amount, duration, money, spending
 from agentctl.cli.views.timeline_rows import Row, by_place, rows_of
 from agentctl.journal.runs import RunRecord
-from agentctl.runs.timeline import Activity, Timeline
+from agentctl.runs.evidence.timeline import Activity, Timeline
 
 N = TypeVar("N", int, float)
 

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from agentctl.cli.views.figures import duration
 from agentctl.core.model import Usage
-from agentctl.runs.timeline import Span, Step, covered
+from agentctl.runs.evidence.timeline import Span, Step, covered
 
 MOST_ROWS = 24
 

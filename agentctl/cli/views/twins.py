@@ -7,8 +7,8 @@ from agentctl.cli import output
 from agentctl.cli.views.indexing import shown_finder
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
-from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
+from agentctl.runs.search.finder import Finder
 from agentctl.search import NoEmbeddingModel
 
 _SHOWN = 3

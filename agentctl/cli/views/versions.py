@@ -7,7 +7,7 @@ from agentctl.cli.views.figures import duration, money
 from agentctl.cli.views.signals import legend, signal_columns, tally_json
 from agentctl.cli.views.tables import show_table
 from agentctl.runs.clock import iso_time, local_time
-from agentctl.runs.versions import Record, Version
+from agentctl.runs.evidence.versions import Record, Version
 
 
 def version_json(record: Record, version: Version) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from agentctl.core.model import Usage
 from agentctl.journal.recorded import RecordedCall
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.runs.compare.sides import Side, Sides, choose_sides, remote_refusal
+from agentctl.runs.evidence.versions import Record, record_of
 from agentctl.runs.project import Project
-from agentctl.runs.versions import Record, record_of
 
 # Bounds the work for an agent that was given the same few prompts a million times.
 _CALLS_LOOKED_AT = 1000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
-from agentctl.runs.finder import Finder
-from agentctl.runs.matching import MOST_PARTS, parts_of
 from agentctl.runs.project import Project
+from agentctl.runs.search.finder import Finder
+from agentctl.runs.search.matching import MOST_PARTS, parts_of
 
 MOST_OFFERED = 8
 _FOR_EACH_PART = 3

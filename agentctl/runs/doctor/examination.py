@@ -17,8 +17,8 @@ from agentctl.runs.doctor.registry import RegistryCheck
 from agentctl.runs.doctor.tools import check_tools
 from agentctl.runs.doctor.twins import check_twins
 from agentctl.runs.doctor.wording import check_wording
-from agentctl.runs.finder import Finder
 from agentctl.runs.project import Project
+from agentctl.runs.search.finder import Finder
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentctl.core.agent import AgentSpec
 from agentctl.runs.doctor.findings import Finding
 from agentctl.runs.doctor.library import Patient
-from agentctl.runs.finder import Finder
+from agentctl.runs.search.finder import Finder
 
 
 def check_twins(finder: Finder, files: list[Patient]) -> Iterator[Finding]:

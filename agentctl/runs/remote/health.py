@@ -13,7 +13,7 @@ from agentctl.models.remote.channel import Channel
 from agentctl.models.remote.failures import Fault, Outage
 from agentctl.models.remote.pulse import take_pulse
 from agentctl.runs.project import Project
-from agentctl.runs.remote_access import key_of
+from agentctl.runs.remote.access import key_of
 
 PROBE_SECONDS = 5.0
 _AT_ONCE = 64

@@ -14,12 +14,12 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.text import counted
 from agentctl.runs.agent_files import Stored, remove
 from agentctl.runs.clock import local_time
-from agentctl.runs.finder import Finder
+from agentctl.runs.evidence.reliability import Reliability
 from agentctl.runs.flows import flows_calling
-from agentctl.runs.likeness import Twin, twins_among
 from agentctl.runs.locks import with_true_status
 from agentctl.runs.project import Project
-from agentctl.runs.reliability import Reliability
+from agentctl.runs.search.finder import Finder
+from agentctl.runs.search.likeness import Twin, twins_among
 from agentctl.runs.unused import Unused
 from agentctl.runs.usage import uses
 

@@ -25,7 +25,7 @@ class Suggestions:
         self._asked = 0
 
     def hint_for(self, name: str, earlier_hint: str | None) -> str | None:
-        from agentctl.runs.finder import Finder
+        from agentctl.runs.search.finder import Finder
         from agentctl.search import NoEmbeddingModel
 
         self._asked += 1

@@ -9,8 +9,8 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.runs import upkeep
 from agentctl.runs.agent_files import OwnKind, Stored
+from agentctl.runs.evidence.versions import Record, Version
 from agentctl.runs.project import Project
-from agentctl.runs.versions import Record, Version
 
 
 @dataclass(frozen=True)

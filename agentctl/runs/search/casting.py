@@ -19,7 +19,7 @@ from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
 
 if TYPE_CHECKING:
-    from agentctl.runs.finder import Finder
+    from agentctl.runs.search.finder import Finder
 
 
 def candidates(project: Project) -> list[AgentSpec]:
@@ -63,7 +63,7 @@ class Casting:
 
     @cached_property
     def _finder(self) -> "Finder":
-        from agentctl.runs.finder import Finder
+        from agentctl.runs.search.finder import Finder
 
         return Finder(self._run.project, candidates(self._run.project))
 

@@ -9,10 +9,10 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.text import counted
 from agentctl.runs.agent_files import Stored
 from agentctl.runs.doctor.wording import is_vague
-from agentctl.runs.finder import Finder
-from agentctl.runs.likeness import Twin, twins_among
+from agentctl.runs.evidence.reliability import Reliability
 from agentctl.runs.project import Project
-from agentctl.runs.reliability import Reliability
+from agentctl.runs.search.finder import Finder
+from agentctl.runs.search.likeness import Twin, twins_among
 from agentctl.runs.usage import temp_calls
 
 PROMOTE, SKIP = "promote", "skip"

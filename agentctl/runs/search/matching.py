@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import AgentCard, card_of
 from agentctl.core.errors import InvalidInput
-from agentctl.runs.finder import Finder
+from agentctl.runs.search.finder import Finder
 
 MOST_PARTS = 50
 _HIGH, _MEDIUM = 0.55, 0.4

@@ -7,7 +7,7 @@ from typing import Literal
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
-from agentctl.runs.finder import Finder
+from agentctl.runs.search.finder import Finder
 from agentctl.search.profile import as_words
 
 _SHARED_PERCENT = 90

@@ -1,0 +1,1 @@
+"""Registers agents on other machines, reaches them and probes their health."""

@@ -1,0 +1,1 @@
+"""Finds the agents of a workspace by what they are for."""
