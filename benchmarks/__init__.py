@@ -1,0 +1,1 @@
+"""Speed and size, beside the peers: `python -m benchmarks`. See docs/benchmarks.md."""
