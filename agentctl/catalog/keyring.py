@@ -4,7 +4,6 @@ Each is filed under a random handle with the origin that it was given for. So a 
 neither guess their way to a secret nor point one at another server.
 """
 
-import os
 import re
 import secrets
 from pathlib import Path
@@ -13,6 +12,7 @@ import msgspec
 import platformdirs
 
 from agentctl.core.addresses import origin_of
+from agentctl.disk import sync_folder, write_new
 
 _HANDLE = re.compile(r"[0-9a-f]{32}")
 
@@ -26,11 +26,8 @@ def keep(url: str, secret: str) -> str:
     """Gives the handle."""
     handle = secrets.token_hex(16)
     _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(_folder() / handle, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(msgspec.json.encode(_Entry(origin_of(url), secret)))
-        file.flush()
-        os.fsync(descriptor)
+    write_new(_folder() / handle, msgspec.json.encode(_Entry(origin_of(url), secret)), mode=0o600)
+    sync_folder(_folder())
     return handle
 
 

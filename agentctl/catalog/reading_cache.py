@@ -12,6 +12,7 @@ import platformdirs
 
 from agentctl import __version__
 from agentctl.core.agent import AgentSpec
+from agentctl.disk import replace_file
 
 # The coarsest file times (FAT's) move in steps of two seconds.
 _TICK_NS = 2_000_000_000
@@ -66,16 +67,11 @@ class ReadingCache:
         if self._new == self._old:
             return
         folder = self._path.parent
-        scratch = folder / f"{self._path.name}.{os.urandom(4).hex()}"
         with suppress(OSError, UnicodeEncodeError):
             body = msgspec.msgpack.encode(self._new)
             # Prompts are in it, which other accounts have no need to read.
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                scratch.write_bytes(self._checksum(body) + body)
-                scratch.replace(self._path)
-            finally:
-                scratch.unlink(missing_ok=True)
+            replace_file(self._path, self._checksum(body) + body, durable=False)
             # Workspaces and plugin versions come and go.
             for other in folder.iterdir():
                 if other.stat().st_mtime < time.time() - _KEPT_SECONDS:

@@ -8,6 +8,7 @@ import msgspec
 import platformdirs
 
 from agentctl.catalog.workspace import Workspace
+from agentctl.disk import replace_file
 
 _POWERFUL_KEYS = ("allow", "add_dirs", "mcp_servers", "providers")
 
@@ -28,9 +29,7 @@ def is_trusted(workspace: Workspace, settings: Mapping[str, Any]) -> bool:
 
 
 def trust(workspace: Workspace, settings: Mapping[str, Any]) -> None:
-    record = _record(workspace)
-    record.parent.mkdir(parents=True, exist_ok=True)
-    record.write_bytes(_content(workspace, settings))
+    replace_file(_record(workspace), _content(workspace, settings))
 
 
 def revoke(workspace: Workspace) -> None:

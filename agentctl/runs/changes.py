@@ -9,7 +9,6 @@ the earlier ones takes the place of the first.
 
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.registry import Registry
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.errors import AgentctlError
+from agentctl.disk import replace_file, sync_folder
 from agentctl.journal.calls import Transfer
 from agentctl.journal.journal import Journal
 from agentctl.journal.removals import Removal
@@ -175,7 +175,7 @@ def _carry_out(note: _Note, done: int, workspace: Workspace, journal: Journal) -
             _carry_out(undo, 0, workspace, journal)
             raise AgentctlError(f"{cause.message} Nothing was changed.", cause.hint) from error
         for path in touched:
-            _sync_folder(path.parent)
+            sync_folder(path.parent)
         journal.advance_change(index + 1)
     with journal.transaction():
         for number in note.restored:
@@ -199,28 +199,8 @@ def _explained(error: OSError | AgentctlError, workspace: Workspace) -> Agentctl
 
 def _write_atomically(path: Path, content: bytes) -> None:
     """The caller holds the workspace's lock, so one name for the draft is enough."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.tmp")
-    draft.unlink(missing_ok=True)
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, content, draft=path.with_name(f".{path.name}.tmp"))
 
 
 def _content(path: Path) -> bytes | None:
     return path.read_bytes() if os.path.lexists(path) else None
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

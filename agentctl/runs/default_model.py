@@ -1,7 +1,5 @@
 """Writes the default model to a settings file."""
 
-import os
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ import tomlkit
 from agentctl.catalog.files import read_text
 from agentctl.catalog.workspace import SETTINGS_FILE
 from agentctl.core.errors import InvalidInput
+from agentctl.disk import replace_file
 from agentctl.models.choice import choose_model
 from agentctl.models.refs import PROVIDERS, is_embedded
 from agentctl.models.survey import pick
@@ -29,7 +28,8 @@ def set_default_model(project: Project, name: str, *, in_workspace: bool) -> New
     path = project.workspace.settings_path if in_workspace else _user_file()
     document = _document(path)
     document["model"] = model
-    _replace(path, tomlkit.dumps(document))
+    # Resolved, so that a link into someone's dotfiles stays a link.
+    replace_file(path.resolve(), tomlkit.dumps(document).encode())
 
     warnings = []
     chosen = pick(None, msgspec.structs.replace(project.settings, model=model), project.model_env)
@@ -64,16 +64,3 @@ def _user_file() -> Path:
 
 def _document(path: Path) -> tomlkit.TOMLDocument:
     return tomlkit.parse(read_text(path) if path.exists() else "")
-
-
-def _replace(path: Path, text: str) -> None:
-    target = path.resolve()  # a link into someone's dotfiles stays a link
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(text.encode())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

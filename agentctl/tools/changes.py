@@ -3,9 +3,7 @@
 import difflib
 import os
 import secrets
-import stat
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ import msgspec
 from agentctl.core.limits import MB
 from agentctl.core.model import ToolResult
 from agentctl.core.supervision import Intent
+from agentctl.disk import sync_folder, write_new
 from agentctl.tools.access import FILE_BYTES, FileAccess, digest
 from agentctl.tools.call import Call
 from agentctl.tools.output import lines_of, shortened
@@ -102,35 +101,16 @@ def _replace(
     draft = path.with_name(f".agentctl-draft-{secrets.token_hex(8)}")
     evidence = _Evidence(str(path), str(draft), digest(before), digest(after), result)
     try:
-        _write_draft(draft, after, None if before is None else path.stat())
+        write_new(draft, after, like=None if before is None else path)
+        # A resume takes a missing draft as proof of the change, so it must outlast a crash.
+        sync_folder(path.parent)
         call.supervisor.intend(Intent(msgspec.to_builtins(evidence)))
         draft.replace(path)
     except Exception:
         draft.unlink(missing_ok=True)
         raise
     call.sightings.note_write(path)
-    _sync_folder(path.parent)
-
-
-def _write_draft(draft: Path, content: bytes, original: os.stat_result | None) -> None:
-    with draft.open("xb") as file:
-        if original:
-            # Only root may give a file away.
-            with suppress(PermissionError):
-                os.fchown(file.fileno(), original.st_uid, original.st_gid)
-            os.fchmod(file.fileno(), stat.S_IMODE(original.st_mode))
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    _sync_folder(draft.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_folder(path.parent)
 
 
 def _diff(name: str, before: bytes | None, after: bytes, is_secret: bool) -> str:
