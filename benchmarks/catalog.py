@@ -1,37 +1,22 @@
 """Measures `list` on large libraries, and `stats --claude` on a gigabyte of transcripts.
 
-Run it as `python benchmarks/catalog.py [list] [transcripts]`. It works in a scratch HOME.
+Run it as `python -m benchmarks.catalog [list] [transcripts]`.
 """
 
 import json
-import os
-import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+from functools import partial
 
-AGENTCTL = (sys.executable, "-m", "agentctl")
+from benchmarks.harness import AGENTCTL, measure, medians, scratch
+
 BASELINE = (sys.executable, "-c", "import typer, rich.table")
 ROUNDS = 9
 PROMPT = "- Check every statement for locks, data loss and a way back.\n" * 100
 
 
-def measure(command, home, folder):
-    """CPU seconds and peak megabytes of one process."""
-    process = subprocess.Popen(
-        command,
-        cwd=folder,
-        env={"HOME": str(home), "LANG": "C.UTF-8"},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{command} failed"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (
-        1 << (20 if sys.platform == "darwin" else 10)
-    )
+def cpu(command, folder, home):
+    return measure(command, folder, home=home).cpu
 
 
 def make_workspace(folder, count):
@@ -56,13 +41,12 @@ def listing(home):
         "list, 1,000": ((*AGENTCTL, "list"), small),
         "list --json, 10,000": ((*AGENTCTL, "list", "--json"), large),
     }
-    first = {name: measure(command, home, folder)[0] for name, (command, folder) in cases.items()}
-    # Taking turns spreads a busy machine's noise over all the cases.
-    rounds = [[measure(run, home, cwd)[0] for run, cwd in cases.values()] for _ in range(ROUNDS)]
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    for name, seconds in zip(cases, medians, strict=True):
-        print(f"{name:<26}{seconds:6.3f} s {seconds / medians[0]:5.2f}x, first {first[name]:.2f} s")
-    print(f"10,000 against 1,000: {medians[3] / medians[1]:.1f}x")
+    sides = [partial(cpu, *case, home) for case in cases.values()]
+    firsts = [side() for side in sides]
+    usual = medians(*sides, rounds=ROUNDS)
+    for name, seconds, first in zip(cases, usual, firsts, strict=True):
+        print(f"{name:<26}{seconds:6.3f} s {seconds / usual[0]:5.2f}x, first {first:.2f} s")
+    print(f"10,000 against 1,000: {usual[3] / usual[1]:.1f}x")
 
 
 def exchange(number):
@@ -91,8 +75,8 @@ def transcripts(home):
                     file.write(exchange(number := number + 1))
 
     def report(label):
-        seconds, megabytes = measure((*AGENTCTL, "stats", "--claude"), home, home)
-        print(f"{label:<26}{seconds:6.2f} s {megabytes:4.0f} MB")
+        used = measure((*AGENTCTL, "stats", "--claude"), home)
+        print(f"{label:<26}{used.cpu:6.2f} s {used.megabytes:4.0f} MB")
 
     grow_to(1)
     report("10 MB of transcripts")
@@ -109,5 +93,5 @@ def transcripts(home):
 if __name__ == "__main__":
     parts = {"list": listing, "transcripts": transcripts}
     for part in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+        with scratch() as folder:
+            parts[part](folder)

@@ -1,19 +1,14 @@
-"""Measures commands over a short journal and a long one.
-
-Run it as `python benchmarks/history.py`. It works in a scratch HOME.
-"""
+"""Measures commands over a short journal and a long one."""
 
 import random
-import statistics
-import tempfile
 import time
-from pathlib import Path
-
-from catalog import AGENTCTL, ROUNDS, make_workspace, measure
+from functools import partial
 
 from agentctl.core.events import Callee, Outcome, StepFinished
 from agentctl.core.model import Usage
 from agentctl.journal.journal import Journal
+from benchmarks.catalog import ROUNDS, cpu, make_workspace
+from benchmarks.harness import AGENTCTL, medians, scratch
 
 AGENTS, VERSIONS, DAYS = 50, 5, 365
 SIZES = (1_000, 1_000_000)
@@ -49,15 +44,11 @@ def main(home):
     folders = [fill(home / str(count), count) for count in SIZES]
     print(f"{'CPU seconds':20}", *(f"{count:>10,}" for count in SIZES), f"{'ratio':>7}")
     for command in COMMANDS:
-        # Taking turns spreads a busy machine's noise over both.
-        rounds = [
-            [measure((*AGENTCTL, *command), home, folder)[0] for folder in folders]
-            for _ in range(ROUNDS)
-        ]
-        few, many = map(statistics.median, zip(*rounds, strict=True))
+        sides = (partial(cpu, (*AGENTCTL, *command), folder, home) for folder in folders)
+        few, many = medians(*sides, rounds=ROUNDS)
         print(f"{' '.join(command):20} {few:10.3f} {many:10.3f} {many / few:7.2f}")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    with scratch() as folder:
+        main(folder)

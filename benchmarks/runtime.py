@@ -1,104 +1,39 @@
-"""The actor runtime and discovery, beside autogen-core: `python -m benchmarks.runtime`.
+"""The actor runtime beside autogen-core, and discovery."""
 
-Times are CPU time, the least of several rounds that alternate between the two libraries.
-"""
-
-import asyncio
-import gc
-import importlib
-import resource
-import subprocess
+import json
 import sys
 import time
 import tracemalloc
-from dataclasses import dataclass
+from functools import partial
 
 import agentctl
+from benchmarks import actors
+from benchmarks.actors import allocated
+from benchmarks.harness import measure, medians, peer_python, scratch
 
 LIBRARIES = ("agentctl", "autogen_core")
 ACTOR_NAMES = "AgentId, MessageContext, RoutedAgent, SingleThreadedAgentRuntime, message_handler"
 ROUNDS = 5
 
 
-@dataclass
-class Ping:
-    number: int
+def printed(library, *arguments):
+    """What a new process in the library's venv prints."""
+    python = sys.executable if library == "agentctl" else peer_python("autogen")
+    with scratch() as folder:
+        return json.loads(measure([python, "-P", *arguments], folder).out)
 
 
-async def started(library, **options):
-    lib = importlib.import_module(library)
-
-    class Counter(lib.RoutedAgent):
-        def __init__(self):
-            super().__init__("Counts")
-            self.count = 0
-
-        @lib.message_handler
-        async def on_ping(self, message: Ping, ctx: lib.MessageContext) -> Ping:
-            self.count += 1
-            return message
-
-        async def save_state(self):
-            return {"count": self.count}
-
-        async def load_state(self, state):
-            self.count = state["count"]
-
-    runtime = lib.SingleThreadedAgentRuntime(**options)
-    await Counter.register(runtime, "counter", lambda: Counter())
-    runtime.start()
-    return runtime, lambda key: runtime.send_message(Ping(1), lib.AgentId("counter", key))
-
-
-async def seconds_a_send(library, count=5000):
-    runtime, send = await started(library)
-    await send("k")
-    began = time.process_time()
-    for _ in range(count):
-        await send("k")
-    spent = time.process_time() - began
-    await runtime.close()
-    return spent / count
-
-
-def allocated():
-    gc.collect()
-    return tracemalloc.get_traced_memory()[0]
-
-
-async def bytes_an_idle_actor(library, count=10_000):
-    runtime, send = await started(library)
-    await send("warm")
-    tracemalloc.start()
-    before = allocated()
-    for number in range(count):
-        await send(f"key-{number}")
-    grown = allocated() - before
-    tracemalloc.stop()
-    await runtime.close()
-    return grown / count
-
-
-async def megabytes_with_paging():
-    runtime, send = await started("agentctl", max_idle_agents=1000)
-    peaks = {}
-    for number in range(1, 1_000_001):
-        await send(f"key-{number}")
-        if number in (100_000, 1_000_000):
-            peaks[number] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    await runtime.close()
-    return peaks
+def of_actors(figure, library):
+    return printed(library, actors.__file__, library, figure.__name__)
 
 
 def seconds_to_import(library):
     code = f"import time; t = time.process_time(); from {library} import {ACTOR_NAMES}"
-    code += "; print(time.process_time() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code]))
+    return printed(library, "-c", f"{code}; print(time.process_time() - t)")
 
 
-def least(measure):
-    rounds = [[measure(library) for library in LIBRARIES] for _ in range(ROUNDS)]
-    return [min(column) for column in zip(*rounds, strict=True)]
+def of_both(figure, rounds=ROUNDS):
+    return medians(*(partial(figure, library) for library in LIBRARIES), rounds=rounds)
 
 
 def milliseconds(work, count=200):
@@ -128,18 +63,12 @@ def discovery():
 
 
 def main():
-    # First, while the process's peak is still its own.
-    for keys, peak in asyncio.run(megabytes_with_paging()).items():
-        print(f"peak memory after {keys:,} keys with paging: {peak:.0f} MB")
-    ours, theirs = least(lambda library: asyncio.run(seconds_a_send(library)))
-    times = f"{ours * 1e6:.1f} µs, autogen-core {theirs * 1e6:.1f} µs"
-    print(f"send_message: {times} ({theirs / ours:.1f}x)")
-    ours, theirs = (asyncio.run(bytes_an_idle_actor(library)) for library in LIBRARIES)
+    for keys, peak in of_actors(actors.megabytes_with_paging, "agentctl").items():
+        print(f"peak memory after {keys} keys with paging: {peak:.0f} MB")
+    ours, theirs = of_both(partial(of_actors, actors.bytes_an_idle_actor), rounds=1)
     print(f"an idle actor, of 10,000: {ours:.0f} bytes, autogen-core {theirs:.0f}")
-    ours, theirs = least(seconds_to_import)
-    print(
-        f"import: {ours * 1000:.0f} ms, autogen-core {theirs * 1000:.0f} ms ({ours / theirs:.0%})"
-    )
+    ours, theirs = of_both(seconds_to_import)
+    print(f"import: {ours * 1000:.0f} ms, autogen-core {theirs * 1000:.0f} ms")
     discovery()
 
 

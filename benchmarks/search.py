@@ -1,17 +1,14 @@
 """Measures search: accuracy beside BM25 and plain cosine, weak labels, and a cold `find`.
 
-Run it as `python benchmarks/search.py [accuracy] [cold]`. It needs ../shared/data, works in a
+Run it as `python -m benchmarks.search [accuracy] [cold]`. It needs ../shared/data, works in a
 scratch HOME, and downloads the model unless AGENTCTL_EMBEDDING_MODEL names its folder.
 """
 
 import json
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -25,6 +22,7 @@ from agentctl.search.profile import Profile
 from agentctl.search.ranking import Index
 from agentctl.search.store import Store
 from agentctl.search.vectors import Vectors
+from benchmarks.harness import AGENTCTL, measure, medians, scratch
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "shared/data"
@@ -40,13 +38,13 @@ session.run(None, {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_
 """
 
 
-def rows(name):
+def records(name):
     return [json.loads(line) for line in (DATA / f"search/{name}.jsonl").read_text().splitlines()]
 
 
 def labelled(name):
     """Each query with its acceptable agents."""
-    return [(row["query"], row.get("agents", [row.get("agent")])) for row in rows(name)]
+    return [(row["query"], row.get("agents", [row.get("agent")])) for row in records(name)]
 
 
 def own_queries():
@@ -67,7 +65,7 @@ def toole(past=(), users=None):
             description,
             uses=tuple(q for q, [by] in past if by == name and (users is None or name in users)),
         )
-        for name, description in map(dict.values, rows("toole-agents"))
+        for name, description in map(dict.values, records("toole-agents"))
     ]
 
 
@@ -137,21 +135,12 @@ def accuracy(files, _home):
     print(f"\nagents without history, when half have ten uses: {top:+.1f} / {five:+.1f} points")
 
     off = {
-        kind: [(row["query"], []) for row in rows("offtopic") if row["kind"] == kind]
+        kind: [(row["query"], []) for row in records("offtopic") if row["kind"] == kind]
         for kind in ("plain", "lookalike")
     } | {"more plain": [pair for pair in own if not pair[1]]}
     for kind, queries in off.items():
         shares = (f"{methods.weak_share(a, queries):.0%} of {len(a)}" for a in (volt, volt[::10]))
         print(f"weak, off-topic, {kind} ({len(queries)}): {' agents, '.join(shares)} agents")
-
-
-def cpu_seconds(command, env, folder):
-    process = subprocess.Popen(
-        command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{command} failed"
-    return usage.ru_utime + usage.ru_stime
 
 
 def cold(files, home):
@@ -164,23 +153,24 @@ def cold(files, home):
         text = f"---\ndescription: {description}\n---\n{agent.body}\nTeam {number}.\n"
         (folder / f"agents/{agent.name}-{number}.md").write_text(text)
     time.sleep(2)  # Files fresher than this are compared by their text.
-    env = {"HOME": str(home), "LANG": "C.UTF-8", FOLDER_VARIABLE: str(files.tokenizer.parent)}
-    find = (sys.executable, "-m", "agentctl", "find")
-    load = (sys.executable, "-c", LOAD_AND_EMBED, *files)
-    quiet = env | {"ORT_DISABLE_TELEMETRY": "1"}
-    print(f"first indexing: {cpu_seconds((*find, 'anything'), env, folder):.1f} CPU s")
+    env = {FOLDER_VARIABLE: str(files.tokenizer.parent)}
+
+    def cpu(*command, **more):
+        return measure(command, folder, env | more, home=home).cpu
+
+    find = partial(cpu, *AGENTCTL, "find")
+    load = partial(cpu, sys.executable, "-c", LOAD_AND_EMBED, *files)
+    print(f"first indexing: {find('anything'):.1f} CPU s")
     queries = iter(query for query, _ in labelled("voltagent-dev"))
     cases = {
-        "load and embed": lambda: ((*load, "0"), quiet),
-        "the same on one thread": lambda: ((*load, "1"), quiet | {"OPENBLAS_NUM_THREADS": "1"}),
-        "find --json": lambda: ((*find, "--json", next(queries)), env),
-        "find": lambda: ((*find, next(queries)), env),
+        "load and embed": lambda: load("0"),
+        "the same on one thread": lambda: load("1", OPENBLAS_NUM_THREADS="1"),
+        "find --json": lambda: find("--json", next(queries)),
+        "find": lambda: find(next(queries)),
     }
-    # Taking turns spreads a busy machine's noise over all the cases.
-    rounds = [[cpu_seconds(*case(), folder) for case in cases.values()] for _ in range(11)]
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    for name, seconds in zip(cases, medians, strict=True):
-        ratios = f"{seconds / medians[0]:5.2f}x {seconds / medians[1]:5.2f}x"
+    usual = medians(*cases.values(), rounds=11)
+    for name, seconds in zip(cases, usual, strict=True):
+        ratios = f"{seconds / usual[0]:5.2f}x {seconds / usual[1]:5.2f}x"
         print(f"{name:<24}{seconds:6.3f} s {ratios}")
 
 
@@ -188,6 +178,6 @@ if __name__ == "__main__":
     parts = {"accuracy": accuracy, "cold": cold}
     model = model_files(os.environ)
     for part in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ.update(HOME=scratch, XDG_CACHE_HOME=f"{scratch}/.cache")
-            parts[part](model, Path(scratch))
+        with scratch() as home:
+            os.environ.update(HOME=str(home), XDG_CACHE_HOME=str(home / ".cache"))
+            parts[part](model, home)

@@ -1,0 +1,21 @@
+"""`send_message` to one actor, beside autogen-core."""
+
+from functools import partial
+
+from benchmarks import actors
+from benchmarks.harness import Row
+from benchmarks.runtime import of_actors, of_both
+
+
+def rows() -> list[Row]:
+    ours, theirs = of_both(partial(of_actors, actors.seconds_a_send))
+    return [
+        Row(
+            work="`send_message`, there and back",
+            ours=ours * 1e6,
+            theirs=theirs * 1e6,
+            unit="µs",
+            against="autogen-core",
+            limit=1 / 8,
+        )
+    ]
