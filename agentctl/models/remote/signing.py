@@ -1,4 +1,4 @@
-"""The signature that both ends of an A2A request agree on. docs/serving.md specifies it."""
+"""The signature that both ends of an A2A request agree on. docs/remote.md specifies it."""
 
 import hashlib
 import hmac

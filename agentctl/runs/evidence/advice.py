@@ -1,4 +1,4 @@
-"""Whether a temp agent has earned a permanent place. docs/advice.md states these rules."""
+"""Whether a temp agent has earned a permanent place. docs/lifecycle.md states these rules."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Which permanent agents no longer earn their place. docs/advice.md states these rules."""
+"""Which permanent agents no longer earn their place. docs/lifecycle.md states these rules."""
 
 from collections import Counter
 from collections.abc import Sequence
