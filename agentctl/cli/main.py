@@ -1,5 +1,7 @@
-"""The `agentctl` command: its table of commands, and the one place where errors are shown."""
+"""The `agentctl` command: its own options, and the one place where errors are shown."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,81 +11,17 @@ import typer
 
 from agentctl import __version__
 from agentctl.cli import output
-from agentctl.cli.commands import (
-    catalog,
-    compare,
-    control,
-    design,
-    doctor,
-    exchange,
-    find,
-    flows,
-    history,
-    matching,
-    mcp,
-    models,
-    prune,
-    record,
-    remote,
-    running,
-    serve,
-    stats,
-    temp,
-    trust,
-    upkeep,
-    worker,
-)
+from agentctl.cli.command_table import LazyGroup
 from agentctl.cli.shared import whole_words_in_bash
-from agentctl.cli.temporal_flags import with_temporal_flags
 from agentctl.core.errors import AgentctlError, InvalidInput
-
-_GROUPS = {
-    "The main job": (upkeep.create, running.run, temp.promote, catalog.list_, stats.stats),
-    "Agents": (
-        catalog.show,
-        catalog.resolve,
-        upkeep.edit,
-        upkeep.rename,
-        upkeep.delete,
-        upkeep.restore,
-        temp.cleanup,
-        doctor.doctor,
-    ),
-    "Evidence": (
-        record.history,
-        record.diff,
-        compare.compare,
-        record.rollback,
-        record.rate,
-        prune.prune,
-    ),
-    "Search": (find.find, matching.recommend, matching.can),
-    "Other tools": (exchange.import_, exchange.export, mcp.mcp),
-    "Other machines": (remote.register, remote.health, serve.serve, worker.worker),
-    "Flows": (design.design, flows.check, flows.graph, flows.test, flows.schedule),
-    "Runs": (running.resume, control.ps, control.stop, control.policy, history.runs, history.logs),
-    "Setup": (models.models, trust.trust, upkeep.init),
-}
-_ON_TEMPORAL = (
-    *(running.run, running.resume, worker.worker, flows.schedule),
-    *(control.ps, control.stop, control.policy, history.runs, history.logs),
-)
 
 app = typer.Typer(
     name="agentctl",
+    cls=LazyGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, commands in _GROUPS.items():
-    for command in commands:
-        parser = running.RunCommand if command is running.run else None
-        app.command(command.__name__.rstrip("_"), cls=parser, rich_help_panel=panel)(
-            with_temporal_flags(command, brief=command is not worker.worker)
-            if command in _ON_TEMPORAL
-            else command
-        )
-app.command("usage", hidden=True)(stats.stats)
 
 
 def _show_version(wanted: bool) -> None:
@@ -111,6 +49,9 @@ def _options(
 
 
 def main() -> None:
+    # Collecting after every 700 objects, and all of them at the exit, is up to a third of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     output.prepare_streams()
     try:
         with whole_words_in_bash():

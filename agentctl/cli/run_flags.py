@@ -1,10 +1,11 @@
-"""The flags that `run` and `resume` share."""
+"""The flags of the commands that call models: permissions, limits and what follows a run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from agentctl.cli.shared import Model
 from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -39,13 +40,37 @@ AddDir = Annotated[
         "--add-dir", metavar="DIR", help="One more folder for tools.", rich_help_panel="Permissions"
     ),
 ]
-MaxParallel = Annotated[int | None, _limit("--max-parallel", "N", "Steps at once (8).")]
-Timeout = Annotated[str | None, _limit("--timeout", "90s", "For each step.")]
+MaxParallel = Annotated[int | None, _limit("--max-parallel", "N", "Steps or calls at once (8).")]
+Timeout = Annotated[str | None, _limit("--timeout", "TIME", "For each step or call: 90s, 5m.")]
 MaxTurns = Annotated[int | None, _limit("--max-turns", "N", "Turns of one tool loop (50).")]
-MaxTokens = Annotated[int | None, _limit("--max-tokens", "N", "For one answer.")]
+MaxTokens = Annotated[int | None, _limit("--max-tokens", "N", "The most tokens in one answer.")]
 Rate = Annotated[float | None, _limit("--rate", "N", "Model requests a minute.")]
-Budget = Annotated[float | None, _limit("--budget", "USD", "For the whole run.")]
-TokenBudget = Annotated[int | None, _limit("--token-budget", "N", "For the whole run.")]
+Budget = Annotated[float | None, _limit("--budget", "USD", "The most to spend in all.")]
+TokenBudget = Annotated[int | None, _limit("--token-budget", "N", "The most tokens to use in all.")]
+
+LIMITS = {
+    "budget": Budget,
+    "token_budget": TokenBudget,
+    "max_parallel": MaxParallel,
+    "rate": Rate,
+    "timeout": Timeout,
+    "max_turns": MaxTurns,
+    "max_tokens": MaxTokens,
+}
+RUN = {
+    "model": Model,
+    "promote": Promote,
+    "keep_temp": KeepTemp,
+    "allow": Allow,
+    "add_dir": AddDir,
+    **LIMITS,
+    "detach": Detach,
+}
+"""What `run` and `resume` share."""
+
+
+def limits(*names: str) -> dict[str, Any]:
+    return {name: LIMITS[name] for name in names}
 
 
 def options_from(ctx: typer.Context) -> "Options":
@@ -70,8 +95,8 @@ def limits_from(ctx: typer.Context) -> "Limits":
 
     from agentctl.core.settings import Limits
 
-    limits = {name: ctx.params.get(name) for name in Limits.__struct_fields__}
-    for name, value in limits.items():
+    given = {name: ctx.params.get(name) for name in Limits.__struct_fields__}
+    for name, value in given.items():
         try:
             msgspec.convert({name: value}, Limits)
         except msgspec.ValidationError:
@@ -80,4 +105,4 @@ def limits_from(ctx: typer.Context) -> "Limits":
             )
             flag = f"--{name.replace('_', '-')}"
             raise InvalidInput(f"{value} is no value for {flag}.", f"Give {valid}.") from None
-    return msgspec.convert(limits, Limits)
+    return msgspec.convert(given, Limits)

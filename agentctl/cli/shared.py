@@ -110,10 +110,14 @@ complete_temp = completer(
 AgentName = Annotated[
     str, typer.Argument(metavar="NAME", help="As a flow writes it.", autocompletion=complete_agent)
 ]
+RunId = Annotated[
+    str,
+    typer.Argument(metavar="RUN", help="An id, its start, or last.", autocompletion=complete_run),
+]
 FlowName = Annotated[
     str | None,
     typer.Argument(
-        metavar="FLOW",
+        metavar="[FLOW]",
         help="A file, a name in workflows/, or - for standard input.",
         autocompletion=complete_flow,
     ),
@@ -133,12 +137,34 @@ Parameters = Annotated[
 Model = Annotated[
     str | None,
     typer.Option(
-        "--model", metavar="M", help="One model for every step: sonnet, openai:NAME, local, ..."
+        "--model", metavar="MODEL", help="One model for every call: sonnet, openai:NAME, local, ..."
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Keywords = Annotated[
     bool, typer.Option("--keywords", help="Match words alone, with no embedding model.")
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would happen; change nothing.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would happen.")]
 NewName = Annotated[str | None, typer.Option("--as", metavar="NEW", help="Under another name.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
+Approve = Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is there already.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+_LIMIT = typer.Option("--limit", "-n", min=1, metavar="N", help="How many to show.")
+Limit = Annotated[int, _LIMIT]
+LimitOrAll = Annotated[int | None, _LIMIT]
+KeyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--key-file",
+        metavar="FILE",
+        help="The server's key, for signing requests.",
+        rich_help_panel="Access",
+    ),
+]
+KeyId = Annotated[
+    str | None,
+    typer.Option(
+        "--key-id", metavar="ID", help="The key's name, if not 'default'.", rich_help_panel="Access"
+    ),
+]

@@ -1,8 +1,5 @@
 """The flags that say how to reach Temporal, named as its own `temporal` command names them."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,10 +13,10 @@ if TYPE_CHECKING:
 PANEL = "Temporal"
 
 _TEXT_FLAGS = {
-    "temporal": ("HOST:PORT", "The address of the Temporal service."),
+    "temporal": ("HOST:PORT", "The service's address."),
     "namespace": ("NAME", "Default: TEMPORAL_NAMESPACE, else default."),
     "task_queue": ("NAME", "Default: TEMPORAL_TASK_QUEUE, else agentctl."),
-    "api_key": ("KEY", "Default: TEMPORAL_API_KEY, which `ps aux` does not show."),
+    "api_key": ("KEY", "Default: TEMPORAL_API_KEY, which is safer."),
     "profile": ("NAME", "A profile of temporal.toml."),
     "config_file": ("FILE", "Default: TEMPORAL_CONFIG_FILE, else Temporal's own."),
     "tls_cert_path": ("FILE", "The client's certificate."),
@@ -32,6 +29,8 @@ _TEXT_FLAGS = {
 def _flags(*, brief: bool, takes_n: bool) -> dict[str, Any]:
     def option(name: str, declaration: str, text: str, **more: Any) -> Any:
         hidden = brief and name != "temporal"
+        if brief and not hidden:
+            text += " `agentctl worker --help` lists the flags that go with it."
         names = [declaration, *["-n"] * (takes_n and name == "namespace")]
         return typer.Option(*names, help=text, rich_help_panel=PANEL, hidden=hidden, **more)
 
@@ -43,22 +42,10 @@ def _flags(*, brief: bool, takes_n: bool) -> dict[str, Any]:
     return flags | {"tls": Annotated[bool | None, tls]}
 
 
-def with_temporal_flags(command: Callable[..., None], *, brief: bool = True) -> Callable[..., None]:
-    """The command reads them with `server_from`. `brief` leaves all but one to `worker --help`."""
-    # Where a command has a limit, -n is that.
-    flags = _flags(brief=brief, takes_n="limit" not in command.__annotations__)
-
-    @functools.wraps(command)
-    def call(**arguments: Any) -> None:
-        command(**{name: value for name, value in arguments.items() if name not in flags})
-
-    signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
-    added = (inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items())
-    vars(call)["__signature__"] = signature.replace(
-        parameters=[*signature.parameters.values(), *added]
-    )
-    call.__annotations__ = command.__annotations__ | flags
-    return call
+# A command reads them with `server_from`. Only `worker --help` lists them all.
+TEMPORAL_IN_FULL = _flags(brief=False, takes_n=True)
+TEMPORAL = _flags(brief=True, takes_n=True)
+TEMPORAL_BESIDE_LIMIT = _flags(brief=True, takes_n=False)  # -n is the limit there.
 
 
 def refuse_without_address(ctx: typer.Context) -> None:

@@ -1,7 +1,5 @@
 """`list`, `show` and `resolve`."""
 
-import atexit
-import gc
 from typing import Annotated, Literal
 
 import typer
@@ -13,7 +11,11 @@ from agentctl.cli.shared import AgentName, Json, open_up_to_date
 def list_(
     kind: Annotated[
         Literal["permanent", "temp", "claude", "plugin", "builtin", "remote"] | None,
-        typer.Option("--kind", help="Only agents of this kind."),
+        typer.Option(
+            "--kind",
+            metavar="KIND",
+            help="Only permanent, temp, claude, plugin, builtin or remote agents.",
+        ),
     ] = None,
     sort: Annotated[
         Literal["name", "usage", "recent"], typer.Option("--sort", help="The order.")
@@ -24,10 +26,6 @@ def list_(
 
     Example: agentctl list --kind permanent --sort usage
     """
-    # All that this short command makes is needed to its end, so collecting would only cost time.
-    gc.disable()
-    atexit.register(gc.freeze)
-
     from agentctl.cli.views.agents import listed_json, show_agents
     from agentctl.runs.usage import uses
 

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output, run_flags
-from agentctl.cli.shared import AgentName, Json, complete_agent, open_up_to_date
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    AgentName,
+    Json,
+    Yes,
+    complete_agent,
+    open_up_to_date,
+)
 from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
 
 if TYPE_CHECKING:
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
 _MOST_PROMPTS = 1000
 
 
+@takes(run_flags.limits("budget", "token_budget", "timeout", "max_turns", "max_tokens"))
 def compare(
     ctx: typer.Context,
     name: AgentName,
@@ -33,31 +41,28 @@ def compare(
     model: Annotated[
         str | None,
         typer.Option(
-            "--model", metavar="M", help="Try it on this model; with --against, both sides."
+            "--model", metavar="MODEL", help="Try it on this model; with --against, both sides."
         ),
     ] = None,
     prompts: Annotated[
         int,
         typer.Option(
-            "-n", "--limit", min=1, max=_MOST_PROMPTS, metavar="N", help="The latest N prompts."
+            "--limit",
+            "-n",
+            min=1,
+            max=_MOST_PROMPTS,
+            metavar="N",
+            help="How many prompts to replay.",
         ),
     ] = 5,
     judge: Annotated[
         str | None,
         typer.Option("--judge", metavar="MODEL", help="Have a model say which answer is better."),
     ] = None,
-    budget: Annotated[
-        float | None,
-        typer.Option("--budget", metavar="USD", help="For all calls.", rich_help_panel="Limits"),
-    ] = None,
-    token_budget: run_flags.TokenBudget = None,
-    max_tokens: run_flags.MaxTokens = None,
-    max_turns: run_flags.MaxTurns = None,
-    timeout: run_flags.Timeout = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Replay an agent's prompts on an edit, a model or another agent.
+    """Replay an agent's prompts on an edit, model or other agent.
 
     Example: agentctl compare sql-reviewer --model haiku --judge sonnet
     """

@@ -6,13 +6,21 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli import run_flags as flags
-from agentctl.cli.shared import Json, complete_run, open_project
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    Json,
+    RunId,
+    complete_run,
+    open_project,
+)
+from agentctl.cli.temporal_flags import TEMPORAL
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _NOTHING = "No run is under way, paused or interrupted."
 _WATCH_SECONDS = 0.5
 
 
+@takes(TEMPORAL)
 def ps(
     ctx: typer.Context,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
@@ -50,10 +58,14 @@ def ps(
         output.say(_NOTHING)
 
 
+@takes(TEMPORAL)
 def stop(
     ctx: typer.Context,
     run_id: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", autocompletion=complete_run)
+        str | None,
+        typer.Argument(
+            metavar="[RUN]", help="An id, its start, or last.", autocompletion=complete_run
+        ),
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every running one here.")] = False,
     as_json: Json = False,
@@ -87,16 +99,16 @@ def stop(
         output.say("Nothing is running.")
 
 
+@takes(flags.limits("budget", "token_budget", "rate", "timeout"), TEMPORAL)
 def policy(
     ctx: typer.Context,
-    run_id: Annotated[str, typer.Argument(metavar="RUN", autocompletion=complete_run)],
-    rate: flags.Rate = None,
-    timeout: flags.Timeout = None,
-    budget: flags.Budget = None,
-    token_budget: flags.TokenBudget = None,
+    run_id: RunId,
     as_json: Json = False,
 ) -> None:
-    """Change the limits of a live or paused run; with no flag, show them."""
+    """Show or change the limits of a live or paused run.
+
+    Example: agentctl policy last --budget 5
+    """
     from agentctl.cli.distant import Distant
     from agentctl.core.settings import Limits
     from agentctl.runs.history import find_run

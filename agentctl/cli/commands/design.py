@@ -10,16 +10,25 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli import run_flags as flags
-from agentctl.cli.shared import Json, Parameters, open_project
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    Force,
+    Json,
+    Model,
+    Parameters,
+    Yes,
+    open_project,
+)
 from agentctl.core.errors import InvalidInput
 
 _GOAL_CHARACTERS = 20_000
 
 
+@takes(flags.limits("budget", "token_budget", "timeout", "max_tokens"))
 def design(
     ctx: typer.Context,
     goal: Annotated[
-        str | None, typer.Argument(metavar="GOAL", help="What the flow is to achieve.")
+        str | None, typer.Argument(metavar="[GOAL]", help="What the flow is to achieve.")
     ] = None,
     pattern: Annotated[
         bool, typer.Option("--pattern", help="GOAL is a pattern: write a reusable sub-flow.")
@@ -27,24 +36,20 @@ def design(
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Write workflows/NAME.flow.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option("--model", metavar="M", help="The designer's, and the run's.")
-    ] = None,
+    model: Model = None,
     answers: Annotated[
         list[str] | None,
         typer.Option("--answer", metavar="TEXT", help="Tell the designer this, unasked."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing. Does not run it.")] = False,
+    yes: Yes = False,
     run: Annotated[bool, typer.Option("--run", help="Run the flow once it is written.")] = False,
     parameters: Parameters = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the flow called NAME.")] = False,
-    budget: flags.Budget = None,
-    token_budget: flags.TokenBudget = None,
-    timeout: flags.Timeout = None,
-    max_tokens: flags.MaxTokens = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Have a model write a flow for a goal, with the agents that it lacks.
+    """Have a model write a flow, and the agents that it lacks.
+
+    --model is the designer's, and the run's. --yes alone does not run the flow.
 
     Example: agentctl design "Review a migration for locks, then fix it"
     """

@@ -5,7 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, open_project
+from agentctl.cli.shared import (
+    DryRun,
+    Json,
+    Strict,
+    open_project,
+)
 from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
 
 if TYPE_CHECKING:
@@ -29,10 +34,13 @@ def doctor(
     show_all: Annotated[
         bool, typer.Option("--all", help="Show every finding, not the first of each kind.")
     ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    strict: Strict = False,
     as_json: Json = False,
 ) -> None:
-    """Find what is wrong in your agents, registry and flows, each with its place and a fix."""
+    """Find what is wrong in your agents, registry and flows.
+
+    Each finding comes with its place and a fix.
+    """
     from agentctl.cli.views import doctor as view
     from agentctl.cli.views.twins import finder_at_hand
     from agentctl.runs.doctor.examination import examine

@@ -6,11 +6,21 @@ import typer
 
 from agentctl.catalog.formats.format import Format
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, NewName, complete_agent, open_project
+from agentctl.cli.shared import (
+    DryRun,
+    Force,
+    Json,
+    NewName,
+    Yes,
+    complete_agent,
+    open_project,
+)
 from agentctl.core.errors import ExitCode, InvalidInput
 
 if TYPE_CHECKING:
     from agentctl.runs.exchange.arrivals import Arrival
+
+_TOOLS = ", ".join(Format)
 
 
 def import_(
@@ -19,7 +29,9 @@ def import_(
     ],
     from_format: Annotated[
         Format | None,
-        typer.Option("--from", case_sensitive=False, help="The format, if it is told wrongly."),
+        typer.Option(
+            "--from", metavar="TOOL", case_sensitive=False, help=f"If it is told wrongly: {_TOOLS}."
+        ),
     ] = None,
     only: Annotated[
         list[str] | None, typer.Option("--only", metavar="NAME", help="Just this agent; repeats.")
@@ -31,16 +43,15 @@ def import_(
     update: Annotated[
         bool, typer.Option("--update", help="Take the origin's changes, unless edited here.")
     ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace what differs; `restore` brings it back.")
-    ] = False,
-    yes: Annotated[
-        bool, typer.Option("-y", "--yes", help="Do not ask about hooks, servers and permissions.")
-    ] = False,
+    force: Force = False,
+    yes: Yes = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Copy in agents of Claude Code, OpenCode, Copilot, Gemini CLI or Codex.
+    """Copy in agents from another coding tool.
+
+    Reads Claude Code, OpenCode, Copilot, Gemini CLI and Codex. It asks about an
+    agent with hooks, servers or permissions. `restore` undoes a --force.
 
     Example: agentctl import ~/.config/opencode --dry-run
     """
@@ -78,11 +89,13 @@ def import_(
 
 
 def export(
-    to: Annotated[Format, typer.Option("--to", case_sensitive=False, help="The other tool.")],
+    to: Annotated[
+        Format, typer.Option("--to", metavar="TOOL", case_sensitive=False, help=f"One of {_TOOLS}.")
+    ],
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME...]", help="Default: all in agents/.", autocompletion=complete_agent
+            metavar="[NAME]...", help="Default: all in agents/.", autocompletion=complete_agent
         ),
     ] = None,
     check: Annotated[
@@ -91,13 +104,13 @@ def export(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove exports whose agent is gone.")
     ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Also replace files that are edited or not ours.")
-    ] = False,
+    force: Force = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Write agents into another tool's project folder.
+
+    A file that was edited there, or is not ours, is replaced only with --force.
 
     Example: agentctl export sql-reviewer --to gemini
     """

@@ -1,7 +1,5 @@
 """`find`."""
 
-import atexit
-import gc
 import os
 import sys
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, Keywords, open_project
+from agentctl.cli.shared import Json, Keywords, Limit, open_project
 from agentctl.core.errors import InvalidInput
 from agentctl.core.limits import MB
 
@@ -19,9 +17,9 @@ _BATCH_BYTES = 5 * MB
 
 def find(
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="QUERY", help="The job, in plain words.")
+        list[str] | None, typer.Argument(metavar="[QUERY]", help="The job, in plain words.")
     ] = None,
-    limit: Annotated[int, typer.Option("-n", "--limit", min=1, help="Show this many.")] = 5,
+    limit: Limit = 5,
     keywords: Keywords = False,
     batch: Annotated[
         Path | None,
@@ -35,9 +33,6 @@ def find(
     """
     # Starting BLAS's threads costs more CPU than all of the search's arithmetic.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # All that this short command makes is needed to its end, so collecting would only cost time.
-    gc.disable()
-    atexit.register(gc.freeze)
     queries = _queries(" ".join(words or ()), batch)
 
     from agentctl.cli.views.found import found_json, show_batch, show_found

@@ -1,24 +1,34 @@
 """`check`, `graph`, `test` and `schedule`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from agentctl.cli import output
 from agentctl.cli import run_flags as flags
+from agentctl.cli.flag_sets import takes
 from agentctl.cli.shared import (
+    Approve,
     Expression,
     FlowName,
     Json,
     Model,
     Parameters,
+    Strict,
     complete_flow,
     open_project,
 )
-from agentctl.cli.temporal_flags import PANEL, server_from
+from agentctl.cli.temporal_flags import (
+    PANEL,
+    TEMPORAL,
+    server_from,
+)
 from agentctl.core.errors import ExitCode, InvalidInput
 from agentctl.core.text import counted
+
+if TYPE_CHECKING:
+    from agentctl.flow.diagnostics import Diagnostic
 
 
 def check(
@@ -29,15 +39,17 @@ def check(
         ),
     ] = None,
     expression: Expression = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    strict: Strict = False,
     syntax_only: Annotated[
         bool, typer.Option("--syntax-only", help="Leave out the names of agents and variables.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Report every problem in flows, with its place and a fix. Calls no model."""
+    """Report every problem in flows. Calls no model.
+
+    Each problem comes with its place and a fix.
+    """
     from agentctl.cli.flow_input import flow_text
-    from agentctl.cli.views.diagnostics import diagnostic_json, show_diagnostics
     from agentctl.flow.compiler import compile_flow
     from agentctl.flow.diagnostics import Diagnostic
     from agentctl.runs.flows import compile_in, flow_names
@@ -61,16 +73,26 @@ def check(
         ).diagnostics
     found = list(dict.fromkeys(found))
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    checked = f"Checked {counted(len(references), 'flow')}"
+    if found:
+        tally = f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}"
+        _show_problems(found, f"{checked}: {tally}.", as_json)
+    elif as_json:
+        output.as_json([])
+    else:  # Without Rich, which would add a quarter to the command's time.
+        typer.echo(f"{checked}: no problems.", err=True)
+    if errors or (strict and found):
+        raise typer.Exit(ExitCode.INVALID)
+
+
+def _show_problems(found: "list[Diagnostic]", summary: str, as_json: bool) -> None:
+    from agentctl.cli.views.diagnostics import diagnostic_json, show_diagnostics
+
     if as_json:
         output.as_json([diagnostic_json(diagnostic) for diagnostic in found])
     else:
         show_diagnostics(found, output.console())
-        tally = f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}"
-        output.say(
-            f"Checked {counted(len(references), 'flow')}: {tally if found else 'no problems'}."
-        )
-    if errors or (strict and found):
-        raise typer.Exit(ExitCode.INVALID)
+        output.say(summary)
 
 
 def graph(
@@ -81,7 +103,10 @@ def graph(
     ] = "text",
     as_json: Json = False,
 ) -> None:
-    """Draw a flow as it was understood. Its agents need not exist yet."""
+    """Draw a flow as it was understood.
+
+    Its agents need not exist yet.
+    """
     from agentctl.cli.flow_input import flow_text
     from agentctl.cli.views.diagnostics import show_diagnostics
     from agentctl.cli.views.plans import graph_text
@@ -106,7 +131,10 @@ def test(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run .flow.test files against their mocks. No model and no command runs."""
+    """Run .flow.test files against their mocks.
+
+    No model is called, and no command runs.
+    """
     from agentctl.runs.flow_tests import SUFFIX, find_tests, run_test
 
     project = open_project()
@@ -136,12 +164,18 @@ def _on_temporal(flag: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(flag, help=text, metavar=metavar, rich_help_panel=PANEL)
 
 
+@takes(flags.LIMITS, TEMPORAL)
 def schedule(
     ctx: typer.Context,
-    flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=complete_flow)],
+    flow: Annotated[
+        str,
+        typer.Argument(
+            metavar="FLOW", help="A file, or a name in workflows/.", autocompletion=complete_flow
+        ),
+    ],
     parameters: Parameters = None,
     model: Model = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve every checkpoint.")] = False,
+    yes: Approve = False,
     as_json: Json = False,
     timezone: Annotated[
         str | None, _on_temporal("--timezone", "For cron lines. Default: this machine's.", "ZONE")
@@ -156,15 +190,11 @@ def schedule(
         str | None, _on_temporal("--id", "The schedule's. Default: agentctl-FLOW.", "ID")
     ] = None,
     remove: Annotated[bool, _on_temporal("--remove", "Delete the schedule.")] = False,
-    budget: flags.Budget = None,
-    token_budget: flags.TokenBudget = None,
-    max_parallel: flags.MaxParallel = None,
-    rate: flags.Rate = None,
-    timeout: flags.Timeout = None,
-    max_turns: flags.MaxTurns = None,
-    max_tokens: flags.MaxTokens = None,
 ) -> None:
-    """Print the crontab line for a flow's @schedule, or make it a Temporal schedule."""
+    """Turn a flow's @schedule into a crontab line.
+
+    With --temporal, make it a Temporal schedule, which the limits are for.
+    """
     from agentctl.core.settings import Limits
     from agentctl.runs.crontab import crontab_for
     from agentctl.runs.options import Options

@@ -6,14 +6,20 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, complete_run, open_project
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    Json,
+    LimitOrAll,
+    complete_run,
+    open_project,
+)
+from agentctl.cli.temporal_flags import TEMPORAL, TEMPORAL_BESIDE_LIMIT
 
 
+@takes(TEMPORAL_BESIDE_LIMIT)
 def runs(
     ctx: typer.Context,
-    limit: Annotated[
-        int | None, typer.Option("-n", "--limit", min=1, metavar="N", help="Only the latest N.")
-    ] = None,
+    limit: LimitOrAll = None,
     as_json: Json = False,
 ) -> None:
     """List runs, the latest first."""
@@ -34,11 +40,14 @@ def runs(
         output.say("Nothing has run here yet.")
 
 
+@takes(TEMPORAL)
 def logs(
     ctx: typer.Context,
     run_id: Annotated[
         str,
-        typer.Argument(metavar="[RUN]", help="An id, or its start.", autocompletion=complete_run),
+        typer.Argument(
+            metavar="[RUN]", help="An id, its start, or last.", autocompletion=complete_run
+        ),
     ] = "last",
     follows: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until the run ends.")

@@ -5,19 +5,25 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import AgentName, Json, Keywords, open_project
+from agentctl.cli.shared import (
+    AgentName,
+    Json,
+    Keywords,
+    Limit,
+    open_project,
+)
 from agentctl.core.errors import ExitCode
 
 
 def recommend(
     words: Annotated[list[str], typer.Argument(metavar="TASK", help="In plain words.")],
-    limit: Annotated[
-        int, typer.Option("-n", "--limit", min=1, help="Add near matches up to this many.")
-    ] = 5,
+    limit: Limit = 5,
     keywords: Keywords = False,
     as_json: Json = False,
 ) -> None:
     """Recommend an agent for each part of a task.
+
+    Near matches fill the list up to --limit.
 
     Example: agentctl recommend "audit the API, then write release notes"
     """
@@ -41,7 +47,9 @@ def can(
     keywords: Keywords = False,
     as_json: Json = False,
 ) -> None:
-    """Say which of some tasks an agent is made for. Exits with 1 unless all.
+    """Say which of some tasks an agent is made for.
+
+    Exits with 1 unless it is made for all.
 
     Example: agentctl can sql-reviewer "find table locks" "write CSS"
     """

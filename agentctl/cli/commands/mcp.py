@@ -6,7 +6,10 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli import run_flags as flags
-from agentctl.cli.shared import Model, open_project
+from agentctl.cli.shared import (
+    Model,
+    open_project,
+)
 
 
 def mcp(
@@ -16,11 +19,14 @@ def mcp(
     budget: Annotated[
         float | None,
         typer.Option(
-            "--budget", metavar="USD", help="For each call or run.", rich_help_panel="Limits"
+            "--budget",
+            metavar="USD",
+            help="The most to spend on each call or run.",
+            rich_help_panel="Limits",
         ),
     ] = None,
 ) -> None:
-    """Let a coding assistant search and run this library, over MCP on stdio.
+    """Offer this library to a coding assistant, over MCP.
 
     Example: claude mcp add agentctl -- agentctl mcp
     """

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, open_project
+from agentctl.cli.shared import (
+    Json,
+    open_project,
+)
 from agentctl.core.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -16,21 +19,24 @@ _USABLE = {True: "yes", False: "no", None: "maybe"}
 
 def models(
     model: Annotated[
-        str | None, typer.Argument(metavar="[M]", help="The model for --test.", show_default=False)
+        str | None,
+        typer.Argument(metavar="[MODEL]", help="The model for --test.", show_default=False),
     ] = None,
     test: Annotated[
-        bool, typer.Option("--test", help="Make one tiny real call to M, or to the default.")
+        bool, typer.Option("--test", help="Make one tiny real call to MODEL, or to the default.")
     ] = False,
     new_default: Annotated[
         str | None,
-        typer.Option("--set-default", metavar="M", help="Save M as the default, in your settings."),
+        typer.Option(
+            "--set-default", metavar="MODEL", help="Save it as the default, in your settings."
+        ),
     ] = None,
     in_workspace: Annotated[
         bool, typer.Option("--workspace", help="With --set-default: save it in agentctl.toml here.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show which models can be used here, set the default, or test one.
+    """Show the usable models, set the default, or test one.
 
     Example: agentctl models --test sonnet
     """

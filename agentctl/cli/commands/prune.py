@@ -6,7 +6,12 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, open_up_to_date
+from agentctl.cli.shared import (
+    DryRun,
+    Json,
+    Yes,
+    open_up_to_date,
+)
 
 
 class Part(StrEnum):
@@ -23,12 +28,13 @@ def prune(
     ] = "30d",
     only: Annotated[Part | None, typer.Option("--only", help="Leave the other alone.")] = None,
     dry_run: DryRun = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do all that is proposed.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Remove unused, failing and duplicate agents, and trim old runs.
+    """Remove unused, failing and duplicate agents; trim old runs.
 
-    `restore` brings an agent back. A trimmed run keeps its counts and loses its log for good.
+    `restore` brings an agent back. A trimmed run keeps its counts and loses its
+    log for good.
 
     Example: agentctl prune --only agents --unused 60d
     """

@@ -5,7 +5,13 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import AgentName, Json, complete_run, open_up_to_date
+from agentctl.cli.shared import (
+    AgentName,
+    Json,
+    RunId,
+    Yes,
+    open_up_to_date,
+)
 from agentctl.core.errors import InvalidInput
 
 _RATINGS = {"good": True, "bad": False, "none": None}
@@ -20,7 +26,7 @@ VersionName = Annotated[
 
 
 def history(name: AgentName, as_json: Json = False) -> None:
-    """List an agent's versions, each with its calls, pass rate, cost and time."""
+    """List an agent's versions, and how each has done."""
     from agentctl.cli.views.versions import show_history, version_json
     from agentctl.runs.evidence.versions import record_of
 
@@ -61,10 +67,13 @@ def diff(
 def rollback(
     name: AgentName,
     version: VersionName = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Put an earlier version back in an agent's file. The present one stays in its history."""
+    """Put an earlier version back in an agent's file.
+
+    The present one stays in its history.
+    """
     from agentctl.cli.dialogues.terminal import abandonable, confirm
     from agentctl.cli.views.diffs import diff_lines, show_diff
     from agentctl.runs.evidence.rollback import plan_rollback, roll_back
@@ -99,12 +108,7 @@ def rollback(
 
 
 def rate(
-    run_id: Annotated[
-        str,
-        typer.Argument(
-            metavar="RUN", help="An id, its start, or last.", autocompletion=complete_run
-        ),
-    ],
+    run_id: RunId,
     words: Annotated[
         list[str],
         typer.Argument(
@@ -114,7 +118,7 @@ def rate(
     ],
     as_json: Json = False,
 ) -> None:
-    """Say whether the answers of a run, or of one step, were good.
+    """Say whether the answers of a run or a step were good.
 
     Example: agentctl rate last review bad
     """

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, NewName, complete_agent, open_project
+from agentctl.cli.shared import (
+    Force,
+    Json,
+    KeyFile,
+    KeyId,
+    NewName,
+    complete_agent,
+    open_project,
+)
 from agentctl.core.duration import seconds_in
 from agentctl.core.errors import ExitCode, InvalidInput
 
@@ -19,18 +27,12 @@ def register(
         ),
     ],
     ttl: Annotated[
-        str | None, typer.Option("--ttl", metavar="1h", help="Let it expire after this long.")
+        str | None, typer.Option("--ttl", metavar="TIME", help="Let it expire after this long: 8h.")
     ] = None,
     name: NewName = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Move a registered agent to this address.")
-    ] = False,
-    key_file: Annotated[
-        Path | None, typer.Option("--key-file", metavar="F", help="A file with the server's key.")
-    ] = None,
-    key_id: Annotated[
-        str | None, typer.Option("--key-id", metavar="ID", help="That key's id, if not 'default'.")
-    ] = None,
+    force: Force = False,
+    key_file: KeyFile = None,
+    key_id: KeyId = None,
     server: Annotated[
         str | None,
         typer.Option("--to", metavar="URL", help="Register it at an `agentctl serve`, not here."),
@@ -39,7 +41,9 @@ def register(
 ) -> None:
     """Add an agent on another machine, by its A2A card.
 
-    Example: agentctl register http://build-box:8700 --key-file team.key --ttl 8h
+    --force moves a registered agent to this address.
+
+    Example: agentctl register http://build-box:8700 --key-file team.key
     """
     from agentctl.cli.views.remotes import show_handed_in, show_registered
     from agentctl.core.cards import DEFAULT_KEY_ID
@@ -73,11 +77,11 @@ def health(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="NAME", help="Without one, every remote agent.", autocompletion=complete_agent
+            metavar="[NAME]", help="Without one, every remote agent.", autocompletion=complete_agent
         ),
     ] = None,
     timeout: Annotated[
-        str, typer.Option("--timeout", metavar="5s", help="How long to wait for an answer.")
+        str, typer.Option("--timeout", metavar="TIME", help="How long to wait for an answer.")
     ] = "5s",
     as_json: Json = False,
 ) -> None:

@@ -8,21 +8,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output, run_flags
-from agentctl.cli.shared import Json, Model, complete_agent, open_project
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    Json,
+    KeyFile,
+    KeyId,
+    Model,
+    complete_agent,
+    open_project,
+)
 from agentctl.core.errors import AgentctlError, ExitCode, InvalidInput
 
 if TYPE_CHECKING:
     from agentctl.serving.site import Site
 
 _access = partial(typer.Option, rich_help_panel="Access")
-_limit = partial(typer.Option, rich_help_panel="Limits")
 
 
+@takes(run_flags.LIMITS)
 def serve(
     ctx: typer.Context,
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME...", help="Agents to offer.", autocompletion=complete_agent),
+        typer.Argument(metavar="[NAME]...", help="Agents to offer.", autocompletion=complete_agent),
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Offer every local agent.")] = False,
     model: Model = None,
@@ -34,25 +42,21 @@ def serve(
     url: Annotated[
         str | None, _access("--url", metavar="URL", help="Its address behind a proxy.")
     ] = None,
-    key_file: Annotated[
-        Path | None,
-        _access(metavar="FILE", help="The key that callers sign with; else AGENTCTL_A2A_KEY."),
-    ] = None,
-    key_id: Annotated[str, _access(metavar="ID", help="The key's name.")] = "default",
+    key_file: KeyFile = None,
+    key_id: KeyId = None,
     accept_registrations: Annotated[
         bool, _access("--accept-registrations", help="Let key holders add remote agents here.")
     ] = False,
     allow: run_flags.Allow = None,
     add_dir: run_flags.AddDir = None,
-    max_parallel: Annotated[int | None, _limit(metavar="N", help="Calls at once (8).")] = None,
-    timeout: Annotated[str | None, _limit(metavar="90s", help="For each call (10m).")] = None,
-    max_turns: run_flags.MaxTurns = None,
-    max_tokens: run_flags.MaxTokens = None,
-    rate: run_flags.Rate = None,
-    budget: Annotated[float | None, _limit(metavar="USD", help="For all calls together.")] = None,
-    token_budget: Annotated[int | None, _limit(metavar="N", help="For all calls together.")] = None,
 ) -> None:
-    """Offer agents to other machines, over A2A."""
+    """Offer agents to other machines, over A2A.
+
+    Without --key-file, the key is AGENTCTL_A2A_KEY. A call may take 10m, unless
+    --timeout says otherwise.
+
+    Example: agentctl serve sql-reviewer --port 8700
+    """
     import signal
 
     from agentctl.cli.views.downloads import fetch_models
@@ -90,12 +94,15 @@ def serve(
         raise typer.Exit(ExitCode.INTERRUPTED)
 
 
-def _site(url: str | None, key_file: Path | None, key_id: str, registrations: bool) -> "Site":
+def _site(
+    url: str | None, key_file: Path | None, key_id: str | None, registrations: bool
+) -> "Site":
+    from agentctl.core.cards import DEFAULT_KEY_ID
     from agentctl.models.remote.signing import KEY_VARIABLE, read_key
     from agentctl.serving.address import GIVE_A_KEY, public_url
     from agentctl.serving.site import Site
 
-    key = read_key(key_file, os.environ, key_id)
+    key = read_key(key_file, os.environ, key_id or DEFAULT_KEY_ID)
     # No program that this process starts is to inherit it.
     os.environ.pop(KEY_VARIABLE, None)
     if registrations and not key:

@@ -5,7 +5,11 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, complete_agent, open_up_to_date
+from agentctl.cli.shared import (
+    Json,
+    complete_agent,
+    open_up_to_date,
+)
 from agentctl.core.errors import InvalidInput
 
 
@@ -16,18 +20,18 @@ def stats(
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option("--since", metavar="30d", help="Only since then: 12h, 30d, a date."),
+        typer.Option("--since", metavar="TIME", help="Only since then: 12h, 30d, a date."),
     ] = None,
     claude: Annotated[
         bool, typer.Option("--claude", help="Claude Code's own calls, from its transcripts.")
     ] = False,
     unused: Annotated[
         str | None,
-        typer.Option("--unused", metavar="30d", help="The agents not called in that time."),
+        typer.Option("--unused", metavar="TIME", help="Agents not called for this long."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Calls, pass rate, cost, time and trend for each agent.
+    """Show each agent's calls, pass rate, cost, time and trend.
 
     Example: agentctl stats --since 30d
     """

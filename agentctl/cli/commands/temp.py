@@ -5,7 +5,15 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import DryRun, Json, NewName, complete_temp, open_up_to_date
+from agentctl.cli.shared import (
+    DryRun,
+    Force,
+    Json,
+    NewName,
+    Yes,
+    complete_temp,
+    open_up_to_date,
+)
 from agentctl.core.errors import AgentctlError, InvalidInput
 
 _HEADING = "Temp agents in this workspace:"
@@ -22,15 +30,13 @@ def promote(
         ),
     ] = None,
     new_name: NewName = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Overwrite an agent of that name.")
-    ] = False,
+    force: Force = False,
     as_json: Json = False,
     suggest: Annotated[
         bool, typer.Option("--suggest", help="Only advise which to promote, and why.")
     ] = False,
 ) -> None:
-    """Make temp agents permanent, with the uses that they have had.
+    """Make temp agents permanent, with the uses they have had.
 
     Example: agentctl promote scanner --as security-scanner
     """
@@ -98,10 +104,13 @@ def _suggest(names: list[str], as_json: bool) -> None:
 def cleanup(
     dry_run: DryRun = False,
     log: Annotated[bool, typer.Option("--log", help="List what was removed before.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not offer promotion first.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Remove temp agents that no live or paused run needs. `restore` brings one back."""
+    """Remove temp agents that no live or paused run needs.
+
+    On a terminal, it offers to promote them first. `restore` brings one back.
+    """
     from agentctl.cli.advising import full_advice
     from agentctl.cli.dialogues.promotion import offer
     from agentctl.cli.dialogues.terminal import abandonable

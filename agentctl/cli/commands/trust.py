@@ -5,14 +5,20 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import Json, open_project
+from agentctl.cli.shared import (
+    Json,
+    open_project,
+)
 
 
 def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Let this workspace's agentctl.toml grant tools and name servers, as it stands now."""
+    """Let this workspace's settings grant tools and name servers.
+
+    The trust is in agentctl.toml as it stands now, and ends when that changes.
+    """
     import msgspec
 
     from agentctl.catalog.settings import powerful_settings

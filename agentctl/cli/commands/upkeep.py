@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli import output
-from agentctl.cli.shared import AgentName, Json, NewName, complete_removed, open_project
+from agentctl.cli.shared import (
+    AgentName,
+    Json,
+    NewName,
+    complete_removed,
+    open_project,
+)
 
 if TYPE_CHECKING:
     from agentctl.core.agent import AgentSpec
@@ -15,7 +21,7 @@ if TYPE_CHECKING:
 
 def create(
     name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="Such as sql-reviewer.")
+        str | None, typer.Argument(metavar="[NAME]", help="Such as sql-reviewer.")
     ] = None,
     description: Annotated[
         str | None, typer.Option("-d", "--description", metavar="TEXT", help="What it is for.")
@@ -26,7 +32,7 @@ def create(
     prompt_file: Annotated[
         Path | None,
         typer.Option(
-            "--prompt-file", metavar="F", help="A file with the prompt; - for standard input."
+            "--prompt-file", metavar="FILE", help="A file with the prompt; - for standard input."
         ),
     ] = None,
     tools: Annotated[
@@ -34,7 +40,8 @@ def create(
         typer.Option("--tools", metavar="A,B", help="Its tools: all unless given, '' for none."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option("--model", metavar="M", help="Its model: sonnet, openai:NAME, ...")
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="Its model: sonnet, openai:NAME, ..."),
     ] = None,
     temp: Annotated[bool, typer.Option("--temp", help="Put it in temp-agents/.")] = False,
     as_json: Json = False,
@@ -42,12 +49,12 @@ def create(
         bool, typer.Option("--draft", help="Have the agent's model write the prompt.")
     ] = False,
     draft_model: Annotated[
-        str | None, typer.Option("--draft-model", metavar="M", help="Have this one write it.")
+        str | None, typer.Option("--draft-model", metavar="MODEL", help="Have this one write it.")
     ] = None,
 ) -> None:
     """Write a new agent. On a terminal, asks for what is missing.
 
-    Example: agentctl create sql-reviewer -d "Reviews migrations" --tools Read,Grep
+    Example: agentctl create critic -d "Reviews SQL" --tools Read
     """
     from agentctl.cli.dialogues.creation import Draft, complete_draft
     from agentctl.cli.dialogues.terminal import abandonable
@@ -74,7 +81,10 @@ def create(
 
 
 def edit(name: AgentName, as_json: Json = False) -> None:
-    """Edit an agent in $VISUAL or $EDITOR. The result is checked before it is saved."""
+    """Edit an agent in $VISUAL or $EDITOR.
+
+    The result is checked before it is saved.
+    """
     from agentctl.cli.dialogues import terminal
     from agentctl.runs import upkeep
 
@@ -128,11 +138,16 @@ def delete(name: AgentName, as_json: Json = False) -> None:
 
 
 def restore(
-    name: Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_removed)],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="As `cleanup --log` lists it.", autocompletion=complete_removed
+        ),
+    ],
     new_name: NewName = None,
     as_json: Json = False,
 ) -> None:
-    """Bring back an agent that was cleaned up, deleted or overwritten."""
+    """Bring back an agent that was removed or overwritten."""
     from agentctl.runs import upkeep
 
     project = open_project()
@@ -149,7 +164,7 @@ def restore(
 
 
 def init(as_json: Json = False) -> None:
-    """Make this folder a workspace. No other command needs this first."""
+    """Make this folder a workspace. No command needs this first."""
     from agentctl.runs import upkeep
 
     project = open_project(here=True)

@@ -6,28 +6,41 @@ import typer
 
 from agentctl.cli import output
 from agentctl.cli import run_flags as flags
-from agentctl.cli.shared import Model, open_project
-from agentctl.cli.temporal_flags import server_from
+from agentctl.cli.flag_sets import takes
+from agentctl.cli.shared import (
+    Model,
+    Parameters,
+    open_project,
+)
+from agentctl.cli.temporal_flags import (
+    TEMPORAL_IN_FULL,
+    server_from,
+)
 from agentctl.core.errors import InvalidInput
 
 
+@takes(TEMPORAL_IN_FULL)
 def worker(
     ctx: typer.Context,
     slots: Annotated[
-        int, typer.Option("--slots", "--max-parallel", min=1, metavar="N", help="Steps at once.")
+        int,
+        typer.Option(
+            "--slots",
+            "--max-parallel",
+            min=1,
+            metavar="N",
+            help="Steps at once.",
+            rich_help_panel="Limits",
+        ),
     ] = 8,
     model: Model = None,
-    parameters: Annotated[
-        list[str] | None,
-        typer.Option(
-            "-p",
-            "--param",
-            metavar="KEY=VALUE",
-            help="A secret parameter's value. KEY alone takes it from the environment.",
-        ),
-    ] = None,
+    parameters: Parameters = None,
     env_secrets: Annotated[
-        bool, typer.Option(help="Let flows take secret parameters from this environment.")
+        bool,
+        typer.Option(
+            help="Let flows take secret parameters from this environment.",
+            rich_help_panel="Access",
+        ),
     ] = True,
     allow: flags.Allow = None,
     ask: Annotated[
@@ -41,7 +54,10 @@ def worker(
     ] = None,
     add_dir: flags.AddDir = None,
 ) -> None:
-    """Carry out the steps of runs on Temporal, in this folder and with these grants.
+    """Carry out the steps of runs on Temporal.
+
+    They run in this folder and with these grants. -p gives the values of secret
+    parameters.
 
     Example: agentctl worker --temporal localhost:7233 --allow Bash
     """
