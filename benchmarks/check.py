@@ -1,0 +1,32 @@
+"""`check` of the five-step flow, beside `pflow --validate-only`."""
+
+from functools import partial
+
+from benchmarks.five_steps import Runner, runners
+from benchmarks.harness import Row, medians, require
+
+ROUNDS = 5
+EXIT_CODE_OF_A_FAULT = {"agentctl": 0, "pflow": 1}  # a warning, an error
+
+
+def finds_a_fault(runner: Runner) -> None:
+    """A check that passes everything would be quick too. This also warms its caches."""
+    path = runner.folder / runner.file
+    sound = path.read_text()
+    path.write_text(sound.replace("{plan", "{plam"))
+    done = runner.call(*runner.to_check, requests=0, code=EXIT_CODE_OF_A_FAULT[runner.name])
+    require("plam" in done.out + done.err, f"{runner.name} missed a misspelt variable")
+    path.write_text(sound)
+
+
+def cpu_to_check(runner: Runner) -> float:
+    return runner.call(*runner.to_check, requests=0).cpu
+
+
+def rows() -> list[Row]:
+    with runners() as both:
+        for runner in both:
+            finds_a_fault(runner)
+        ours, theirs = medians(*(partial(cpu_to_check, runner) for runner in both), rounds=ROUNDS)
+    work = "`check` of that flow"
+    return [Row(work=work, ours=ours, theirs=theirs, unit="s", against="pflow", limit=0.05)]
