@@ -86,11 +86,12 @@ async def test_with_a_key_that_no_command_sees(cli, server):
     assert KEY.secret not in ended.out + ended.err
 
 
-async def test_callers_are_told_when_the_server_stops(cli, server, held):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+async def test_callers_are_told_when_the_server_stops(cli, server, held, number):
     process, ready = start(cli, "Explore")
     calls = asyncio.gather(*(send(ready["url"], "hold", streaming=on) for on in (False, True)))
     await until(lambda: len(server.requests) == 2)
-    process.signal(signal.SIGTERM)
+    process.signal(number)
     plain, streamed = await calls
     assert MessageToDict(plain[-1].task.metadata) == {"agentctl": {"outage": True}}
     for status in (plain[-1].task.status, streamed[-1].status_update.status):
@@ -135,6 +136,10 @@ def test_a_taken_port_is_named(cli):
 
 
 def without_the_sdk():
+    # What the test process has loaded already would hide an import that comes too early.
+    for name in list(sys.modules):
+        if name.startswith(("a2a.", "agentctl.serving", "agentctl.cli.views.serving")):
+            del sys.modules[name]
     sys.modules["a2a"] = None
 
 

@@ -60,7 +60,6 @@ def serve(
     import signal
 
     from agentctl.cli.views.downloads import fetch_models
-    from agentctl.cli.views.serving import announce, log
     from agentctl.runs.options import Options, existing_dirs
     from agentctl.serving.address import listen, url_of
     from agentctl.serving.roster import Roster
@@ -81,6 +80,7 @@ def serve(
     if key_file:
         roster.check_out_of_reach(key_file)
     with listen(host, port, site.url, site.key) as listener:
+        from agentctl.cli.views.serving import announce, log
         from agentctl.serving import server
 
         for warning in roster.warnings():
