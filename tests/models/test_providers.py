@@ -1,4 +1,5 @@
 import asyncio
+import ssl
 import threading
 from contextlib import aclosing
 
@@ -188,6 +189,18 @@ def test_an_unusable_proxy_setting(monkeypatch):
     monkeypatch.setenv("https_proxy", "gopher://127.0.0.1:1")
     with pytest.raises(ModelError, match="proxy or certificate settings"):
         http_client("https://model.invalid")
+
+
+@pytest.mark.parametrize(
+    ("url", "trusts_the_system"),
+    [("http://localhost:1", False), ("https://localhost:1", True), ("http://model.invalid", True)],
+)
+def test_certificates_are_read_unless_http_stays_on_this_machine(url, trusts_the_system):
+    verify = http_client(url, dialect=dict)["verify"]
+    if trusts_the_system:
+        assert verify is True
+    else:
+        assert (verify.verify_mode, verify.get_ca_certs()) == (ssl.CERT_REQUIRED, [])
 
 
 def test_a_prompt_that_is_not_unicode(failure):

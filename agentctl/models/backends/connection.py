@@ -1,5 +1,6 @@
 """What every back end hands to the tool loop."""
 
+import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -33,11 +34,16 @@ def http_client(
     dialect: type[httpx2.AsyncClient] = httpx2.AsyncClient,
 ) -> httpx2.AsyncClient:
     try:
+        address = urlsplit(url)
+        is_local = address.hostname in ("127.0.0.1", "::1", "localhost")
+        is_plain = is_local and address.scheme == "http"
         return dialect(
             timeout=httpx2.Timeout(silence_seconds, connect=CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None),  # the run limits its own concurrency
             # A proxy could not reach our loopback, and has no business seeing what is sent there.
-            trust_env=urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"),
+            trust_env=not is_local,
+            # Reading the system's certificates is slow. Plain HTTP gets a context that trusts none.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True,
         )
     except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
         raise ModelError(
