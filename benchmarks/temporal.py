@@ -9,24 +9,22 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
-from pathlib import Path
 
 import psutil
 
+from benchmarks.harness import AGENTCTL, clean_env, scratch
 from tests.support.cli import wait_until
 from tests.support.model_server import ModelServer
 from tests.support.temporal import DevServer
 
 LANES, SLOTS = 200, 8
 STEPS = {"agent": 'greeter:"Greet guest {lane}"', "bash": 'Bash:"sleep 1; echo {lane}"'}
-AGENTCTL = (sys.executable, "-m", "agentctl")
 
 
 @dataclass
@@ -117,13 +115,13 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="The fastest of each kind is shown.")
     arguments = parser.parse_args()
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = stack.enter_context(scratch())
         server = stack.enter_context(DevServer(folder))
         model = stack.enter_context(ModelServer(answer_slowly))
         agents = folder / "project" / "agents"
         agents.mkdir(parents=True)
         (agents / "greeter.md").write_text("---\ndescription: Greets\ntools: []\n---\nGreet.")
-        env = {"HOME": str(folder), "PATH": os.defpath, "AGENTCTL_MODEL": "openai:scripted"}
+        env = clean_env(folder) | {"AGENTCTL_MODEL": "openai:scripted"}
         options = {"cwd": agents.parent, "env": env | model.env("openai")}
         best = {}
         for _, kind, count in product(range(arguments.rounds), arguments.steps, (1, 2, 4)):
