@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from benchmarks import actors
 from benchmarks.harness import Row
+from benchmarks.programs import actors
 from benchmarks.runtime import of_actors, of_both
 
 

@@ -7,9 +7,9 @@ import tracemalloc
 from functools import partial
 
 import agentctl
-from benchmarks import actors
-from benchmarks.actors import allocated
 from benchmarks.harness import measure, medians, peer_python, scratch
+from benchmarks.programs import actors
+from benchmarks.programs.actors import allocated
 
 LIBRARIES = ("agentctl", "autogen_core")
 ACTOR_NAMES = "AgentId, MessageContext, RoutedAgent, SingleThreadedAgentRuntime, message_handler"
