@@ -44,6 +44,12 @@ def test_a_flow_is_found_in_any_wrapping(answer):
     assert read_answer(answer).flow == FLOW
 
 
+@pytest.mark.parametrize("thought", ["", "<think>Hm.</think>\n", "Hm.</think>\n"])
+def test_a_prompt_may_ask_for_thinking_in_tags(thought):
+    flow = 'Explore:"Look" -> Plan:"Reason in <thinking></thinking> tags" -> Plan:"Sum up"'
+    assert read_answer(f"{thought}```flow\n{flow}\n```").flow == flow
+
+
 @pytest.mark.parametrize(
     "answer",
     [

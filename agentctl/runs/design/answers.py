@@ -17,8 +17,11 @@ from agentctl.flow.forms import normalise
 
 MOST_QUESTIONS = 4
 
-# Some servers leave out the opening tag.
-_THINKING = re.compile(r"(?is)\A.*?</(think|thinking|reasoning)>|\A\s*<think(?:ing)?>.*")
+_TAG = "(?:think|thinking|reasoning)>"
+# Some servers leave out the opening tag. One that opens later belongs to a prompt in the answer.
+_THINKING = re.compile(
+    rf"(?is)\A(?:\s*<{_TAG}.*?</{_TAG}|(?:(?!<{_TAG}).)*?</{_TAG}|\s*<think(?:ing)?>.*)"
+)
 _BLOCK = re.compile(
     r"(?ms)(?P<fence>`{3,}+|~{3,}+)(?P<label>[^\n`]*+)\n(?P<text>.*?)(?:(?P=fence)[ \t]*$|\Z)"
 )
