@@ -79,6 +79,8 @@ def serve(
             # uvicorn raises the signal anew when it is done, which would cut the closing short.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, stop)
+            if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under `nohup`.
+                signal.signal(signal.SIGHUP, stop)
             await server.serve([listener])
 
     # It logs a traceback for each malformed request, of which the caller is told anyway.
