@@ -1,15 +1,12 @@
 """What `claude`, and the commands that it runs, get of the environment."""
 
-import re
 from collections.abc import Mapping
 
+from agentctl.core.secret_variables import is_secret
 from agentctl.models.refs import PROVIDERS
 
-_SECRET_NAME = re.compile(
-    r"KEY(?!MAP|BOARD|RING)|TOKEN(?!IZER)|SECRET|PASSW|CREDENTIAL|CUSTOM_HEADERS", re.IGNORECASE
-)
-# A shorter value, such as `true`, turns up in output by chance.
-_SHORTEST_SECRET = 12
+# Its commands run with the user's rights, and `git push` needs this.
+_KEPT = "SSH_AUTH_SOCK"
 _OTHERS_KEYS = {
     variable
     for name, provider in PROVIDERS.items()
@@ -30,15 +27,5 @@ def claude_environment(env: Mapping[str, str], max_tokens: int | None) -> dict[s
 
 def shell_preamble(env: Mapping[str, str]) -> str:
     """Runs before each of the agent's commands."""
-    return "".join(f"unset {name}\n" for name in _secret_names(env))
-
-
-def without_secrets(text: str, env: Mapping[str, str]) -> str:
-    for name in _secret_names(env):
-        if len(env[name]) >= _SHORTEST_SECRET and not env[name].startswith("/"):
-            text = text.replace(env[name], f"[hidden: {name}]")
-    return text
-
-
-def _secret_names(env: Mapping[str, str]) -> list[str]:
-    return [name for name in env if name.isidentifier() and _SECRET_NAME.search(name)]
+    secret = (name for name, value in env.items() if is_secret(name, value) and name != _KEPT)
+    return "".join(f"unset {name}\n" for name in secret if name.isidentifier())

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agentctl.core.model import Answer, ModelError, Request, Usage
+from agentctl.core.secret_variables import redacted
 from agentctl.core.supervision import Leave
 from agentctl.core.text import counted
 from agentctl.models.claude_code import failures
 from agentctl.models.claude_code.attempts import Attempt, as_turn, deed, from_turn, recap
 from agentctl.models.claude_code.denials import leave_for
-from agentctl.models.claude_code.environment import without_secrets
 from agentctl.models.claude_code.events import Result, parse_event
 from agentctl.models.claude_code.invocation import Invocation
 from agentctl.models.claude_code.permissions import permissions
@@ -168,4 +168,4 @@ class _Step:
         return None if transcript.result else failures.crash(status, self._readable(process.stderr))
 
     def _readable(self, output: bytes) -> str:
-        return without_secrets(output.decode(errors="replace"), self._env)
+        return redacted(output.decode(errors="replace"), self._env)
