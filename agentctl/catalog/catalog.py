@@ -1,9 +1,8 @@
 """Every agent that a workspace can use, and which of them a name means."""
 
 import os
-import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,24 +10,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentctl.catalog.claude_folders import ClaudeFolders
-from agentctl.catalog.names import DESIGNERS, RESERVED_WORDS, builtin_named, is_usable, usable_name
+from agentctl.catalog.explaining import duplicate, expired, not_found, why_found
+from agentctl.catalog.names import DESIGNERS, builtin_named, usable_name
 from agentctl.catalog.plugins import Plugin, Plugins
 from agentctl.catalog.registrations import Registrations
 from agentctl.catalog.registry import BrokenRegistry, Registry
+from agentctl.catalog.registry_audit import audit
 from agentctl.catalog.source import Source, parse_file
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE, AgentSpec, Kind
 from agentctl.core.cards import ID_SCHEME
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.core.settings import Settings
-from agentctl.core.text import did_you_mean, nearest
 
 if TYPE_CHECKING:
     from agentctl.catalog.agent_file import AgentFile
 
 PACKAGED_DIR = Path(__file__).resolve().parent / "packaged"
-# A root, a drive letter or a `..`, with either kind of slash.
-_LEADS_OUTSIDE = re.compile(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
 @dataclass(frozen=True)
@@ -132,6 +130,15 @@ class Catalog:
             for agent in agents
         ]
 
+    def reachable(self) -> list[AgentSpec]:
+        """Those that their own names lead to."""
+        shadowed = self.shadowed()
+        return [agent for agent in self.agents() if agent.path not in shadowed]
+
+    def lasting(self) -> list[AgentSpec]:
+        """The reachable ones but for temp agents, which any run's cleanup may remove."""
+        return [agent for agent in self.reachable() if agent.kind != "temp"]
+
     def named(self, name: str, kind: Kind) -> list[AgentSpec]:
         """The agents of one kind with exactly this name. More than one is a duplicate."""
         return [
@@ -208,7 +215,7 @@ class Catalog:
                 found.append(f"Skipped {path}: {skipped.reason} {skipped.hint or ''}".rstrip())
             for agents in self._agents_in(source).values():
                 if len(agents) > 1:
-                    found.append(self._duplicate(agents).message)
+                    found.append(duplicate(self._workspace, agents).message)
         return [*found, *self.plugin_problems(), *self._registry_problems()]
 
     def plugin_problems(self) -> list[str]:
@@ -225,14 +232,15 @@ class Catalog:
         for position, (source, wanted) in enumerate(order):
             if agents := self._agents_in(source).get(wanted):
                 if len(agents) > 1:
-                    raise self._duplicate(agents)
+                    raise duplicate(self._workspace, agents)
                 shadowed = tuple(
                     agent
                     for later, later_id in order[position + 1 :]
                     for agent in self._agents_in(later).get(later_id, ())
                 )
                 passed = [earlier for earlier, _ in order[:position]]
-                return Resolution(agents[0], self._reason(agents[0], source, passed), shadowed)
+                reason = why_found(self._workspace, agents[0], source, passed)
+                return Resolution(agents[0], reason, shadowed)
             # Going on to the next source would run another agent than the one that was meant.
             for skipped in source.contents.skipped:
                 if wanted in skipped.ids:
@@ -270,86 +278,15 @@ class Catalog:
             order.insert(0, (self._packaged, builtin))
         return order
 
-    def _reason(self, agent: AgentSpec, source: Source, passed: list[Source]) -> str:
-        if source is self._packaged and not passed:
-            return f"{agent.id} is a built-in agent, and those come first, in any letter case."
-        found = f"{agent.name} is in {source.label}"
-        if passed:
-            return f"{found}, and not in {' or '.join(earlier.label for earlier in passed)}."
-        if source.kind == "plugin":
-            return f"{found} ({self._folder(source)}), which the part before the colon names."
-        return f"{found}, where {'a $name' if source is self._temp else 'a name'} is sought first."
-
-    def _duplicate(self, agents: list[AgentSpec]) -> InvalidInput:
-        files = " and ".join(self._workspace.display(agent.path or "") for agent in agents)
-        return InvalidInput(
-            f"More than one file defines the agent {agents[0].name!r}: {files}.",
-            "Change the `name` in one of them, or remove it.",
-        )
-
     def _not_found(self, written: str, name: str, sought: list[Source]) -> AgentNotFound:
         if (lapsed := self.registrations.lapsed(name)) and lapsed.remote:
-            address = lapsed.remote.card_url or "URL|CARD.json"
-            return AgentNotFound(
-                name,
-                f"There is no agent {written!r}: its registration has expired.",
-                f"Renew it with `agentctl register {address}`.",
-            )
-        hint = self._near_names(written, name)
-        if ":" in name and not sought:
-            plugin = written.partition(":")[0]
-            where = f"no plugin is called {plugin!r}"
-            setup = (
-                "Install and enable it in Claude Code, or name its folder in agentctl.toml: "
-                f'[plugins] {plugin} = "DIR".'
-            )
-            hint = hint or did_you_mean(plugin, self._plugins) or setup
-        elif ":" in name:
-            missing = "" if os.path.lexists(sought[0].folder) else ", which is not there"
-            where = f"it was sought in {sought[0].label} ({self._folder(sought[0])}{missing})"
-        elif not is_usable(name):
-            where = "an agent is called by its name, which is never a path or a label"
-        else:
-            builtins = "among the built-in agents, " if written == name else ""
-            where = f"it was sought {builtins}in {' and in '.join(each.label for each in sought)}"
-        message = f"There is no agent {written!r}: {where}."
-        return AgentNotFound(name, message, hint or "`agentctl list` shows the agents there are.")
+            return expired(written, name, lapsed.remote.card_url)
+        return not_found(self._workspace, written, name, sought, self.agents(), self._plugins)
 
-    def _near_names(self, written: str, name: str) -> str | None:
-        agents = self.agents()
-        last = usable_name(name.rpartition(":")[2])
-        # First those that were only written the wrong way: by file name, or without their plugin.
-        close = [
-            _as_written(agent)
-            for agent in agents
-            if last in (agent.name, Path(agent.path or "").stem)
-        ]
-        close += nearest(name, map(_as_written, agents))
-        names = [each for each in dict.fromkeys(close) if each != written][:3]
-        return f"Did you mean {' or '.join(map(repr, names))}?" if names else None
-
-    def _registry_problems(self) -> Iterator[str]:
+    def _registry_problems(self) -> Iterable[str]:
         if error := self.registry_error():
-            yield f"{error.message} {error.hint}"
-            return
-        registry = self.registry
-        shown = self._workspace.display(registry.path)
-        for name in registry.other_keys:
-            yield f"{shown}: {name!r} is not an agent's entry ({{...}}), and is left as it is."
-        contents = self._permanent.contents
-        reported = {each for skipped in contents.skipped for each in skipped.ids}
-        for name, entry in registry.entries.items():
-            file, wanted = entry.get("file", f"{name}.md"), NAMESPACE + name
-            if _LEADS_OUTSIDE.search(file):
-                yield f"{shown}: the file of {name!r}, {file}, is outside agents/ and is not read."
-            elif not (wanted in contents.agents or wanted in reported or name in DESIGNERS):
-                yield (
-                    f"{shown}: {name!r} has an entry, but no file defines an agent of that name "
-                    f"(expected agents/{file})."
-                )
-
-    def _folder(self, source: Source) -> str:
-        return self._workspace.display(source.folder)
+            return [f"{error.message} {error.hint}"]
+        return audit(self.registry, self._workspace.display(self.registry.path), self._permanent)
 
 
 def _own_id(_file: Path, name: str) -> str:
@@ -369,9 +306,3 @@ def _plugin_source(plugin: Plugin) -> Source:
     folder = plugin.places[0] if len(plugin.places) == 1 else plugin.root
     label = f"the plugin {plugin.name!r}"
     return Source("plugin", folder, label, id_for, plugin.source, plugin.places)
-
-
-def _as_written(agent: AgentSpec) -> str:
-    """The shortest way for a flow to reach an agent."""
-    taken = builtin_named(agent.name) or agent.name in RESERVED_WORDS
-    return agent.id if agent.kind == "plugin" or taken else agent.name

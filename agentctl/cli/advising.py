@@ -9,7 +9,7 @@ from agentctl.cli.views.indexing import shown_finder
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError
 from agentctl.runs.agent_files import Stored
-from agentctl.runs.evidence.advice import Advice, advise, rivals
+from agentctl.runs.evidence.advice import Advice, advise
 from agentctl.runs.project import Project
 from agentctl.runs.promotion import cleaned_up, temp_agents
 from agentctl.runs.search.finder import Finder
@@ -26,7 +26,7 @@ class _TooManyToIndex(Exception):
 
 
 def full_advice(project: Project, agents: Sequence[Stored]) -> list[Advice]:
-    others = rivals(project.catalog())
+    others = project.catalog().lasting()
     if _any_to_search(others):
         with suppress(NoEmbeddingModel), shown_finder(project, others, download=False) as finder:
             return advise(project, agents, others, finder)
@@ -43,7 +43,7 @@ def quick_advice(project: Project, used: Sequence[Stored]) -> list[Advice]:
         names = {agent.name for agent in (*used, *temp_agents(project))}
         earlier = (agent for agent in cleaned_up(project) if agent.name not in names)
         agents = [*used, *islice(earlier, _RECALLED)]
-        others = rivals(project.catalog())
+        others = project.catalog().lasting()
         if _any_to_search(others):
             try:
                 finder = Finder(project, others, download=False, progress=_give_up_if_long)

@@ -1,7 +1,6 @@
 """Create, edit, rename, delete and restore agents."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,13 @@ from pathlib import Path
 from agentctl.catalog.agent_file import parse_agent, read_agent_text, with_fields
 from agentctl.catalog.names import check_new_name
 from agentctl.catalog.registry import Registry
-from agentctl.core.agent import NAMESPACE, AgentSpec
+from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.core.limits import AGENT_FILE_BYTES, MB
-from agentctl.core.text import did_you_mean
 from agentctl.journal.calls import Selection, Transfer
-from agentctl.journal.removals import Removal
 from agentctl.runs.agent_files import (
     OwnKind,
     Stored,
-    bare_name,
     new_file,
     path_for,
     remove,
@@ -26,19 +22,12 @@ from agentctl.runs.agent_files import (
 )
 from agentctl.runs.changes import Change
 from agentctl.runs.evidence.versions import keep_file
+from agentctl.runs.own_files import NotOurs, own_kind
+from agentctl.runs.own_files import own_file as own_file
 from agentctl.runs.project import Project
 from agentctl.runs.remote import remotes
+from agentctl.runs.restoring import restore as restore
 from agentctl.runs.usage import count_calls, entry_for, temp_calls
-
-
-class _NotOurs(InvalidInput):
-    def __init__(self, name: str, path: str, verb: str) -> None:
-        owner = "comes with a plugin" if ":" in name else "is one of Claude Code's files"
-        super().__init__(
-            f"{name} {owner}, so it cannot be {verb} here.",
-            f"Make a copy of your own with `agentctl import {shlex.quote(path)}`.",
-        )
-        self.name = name
 
 
 def initialise(project: Project) -> list[str]:
@@ -120,10 +109,10 @@ def save_edit(project: Project, before: Stored, after: Stored, kind: OwnKind) ->
 def rename(project: Project, written: str, new_name: str) -> tuple[AgentSpec, AgentSpec]:
     new_name = check_new_name(new_name)
     # Refused before the lock is taken, a slip makes no workspace of the folder.
-    _own_kind(project.resolve(written).agent, "renamed")
+    own_kind(project.resolve(written).agent, "renamed")
     with project.changing() as change:
         old = project.resolve(written, change.catalog).agent
-        kind = _own_kind(old, "renamed")
+        kind = own_kind(old, "renamed")
         source = Path(old.path or "")
         target = source.with_name(f"{new_name}.md")
         hint = f"Choose another name, or first `agentctl delete {new_name}`."
@@ -154,7 +143,7 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
         return registered, remotes.unregister(project, registered)
     try:
         own_file(project, written, "deleted")
-    except (AgentNotFound, _NotOurs) as error:
+    except (AgentNotFound, NotOurs) as error:
         is_broken = isinstance(error, AgentNotFound) and error.broken_file
         if is_broken or error.name not in project.catalog().registry.entries:
             raise
@@ -167,68 +156,6 @@ def delete(project: Project, written: str) -> tuple[str, str | None]:
         if entry is not None:
             change.set_entry(agent.name, None)
         return agent.name, remove(change, agent, kind, "deleted", entry=entry)
-
-
-def restore(project: Project, written: str, new_name: str | None = None) -> AgentSpec | Path:
-    """Gives only the path of a file that was no usable agent when it was removed."""
-    name = bare_name(written)
-    if not project.journal.removals.restorable(name):
-        near = did_you_mean(name, project.journal.removals.restorable_names())
-        raise InvalidInput(
-            f"No agent called {name!r} has been cleaned up or deleted here.",
-            near or "`agentctl cleanup --log` lists what can be brought back.",
-        )
-    if (latest := project.journal.removals.restorable(name)[0]).kind == "remote":
-        return remotes.restore(project, latest, new_name)
-    with project.changing() as change:
-        removal = next(iter(change.journal.removals.restorable(name)), None)
-        if removal is None or removal.content is None:
-            raise AgentctlError(f"Another process has just restored {name!r}.")
-        kind: OwnKind = "temp" if removal.kind == "temp" else "permanent"
-        agent, path = Stored(name, removal.content), change.workspace.root / removal.path
-        if new_name is not None:
-            name = check_new_name(new_name)
-            path = path_for(change, name, kind)
-            agent = agent.called(name, kind) if agent.is_usable else agent
-        hint = f"Give it another: `agentctl restore {removal.name} --as {name}-old`."
-        require_free(change, name, kind, path, hint)
-        change.write(path, None, agent.content)
-        change.mark_restored(removal)
-        entry = json.loads(removal.entry or "null")
-        if not agent.is_usable:
-            if entry:
-                change.set_entry(name, entry)
-            return path
-        spec = agent.parsed.spec(kind, path=path)
-        if kind == "permanent":
-            change.set_entry(name, entry_for(change, spec, entry))
-        if name != removal.name:
-            _take_calls_along(change, removal, spec)
-        return spec
-
-
-def _take_calls_along(change: Change, removal: Removal, agent: AgentSpec) -> None:
-    """Later calls of the old name are another agent's, and so are those of an overwritten one."""
-    old_id, last = NAMESPACE + removal.name, change.journal.calls.last_number_before(removal.time)
-    if agent.kind == "temp":
-        change.transfer(Transfer(Selection(old_id, "temp", last, agent.version), agent.id, "temp"))
-    elif removal.reason == "deleted":
-        count_calls(change, Selection(old_id, "permanent", last), agent)
-
-
-def own_file(project: Project, written: str, verb: str) -> tuple[Stored, OwnKind]:
-    """Also finds a file that is too broken to resolve, so that it can be mended or deleted."""
-    try:
-        agent = project.resolve(written).agent
-    except AgentNotFound as error:
-        path, workspace = Path(error.broken_file or ""), project.workspace
-        is_temp = path.is_relative_to(workspace.temp_dir)
-        if not error.broken_file or path.is_symlink() or path.parent == workspace.remotes_dir:
-            raise
-        if not (is_temp or path.is_relative_to(workspace.agents_dir)):
-            raise _NotOurs(error.name, str(path), verb) from None
-        return Stored(error.name, path.read_bytes(), path), "temp" if is_temp else "permanent"
-    return Stored.read(agent), _own_kind(agent, verb)
 
 
 def _check_free(change: Change, name: str, kind: OwnKind) -> Path:
@@ -254,19 +181,3 @@ def _register(change: Change, agent: Stored, kind: OwnKind) -> AgentSpec:
     if kind == "permanent":
         change.set_entry(spec.name, entry_for(change, spec))
     return spec
-
-
-def _own_kind(agent: AgentSpec, verb: str) -> OwnKind:
-    if agent.kind == "permanent" or agent.kind == "temp":
-        return agent.kind
-    if agent.remote:
-        raise InvalidInput(
-            f"{agent.name} is a remote agent, so it cannot be {verb} here.",
-            "Register it again to refresh its card, with --as NAME for another name.",
-        )
-    if agent.kind == "builtin":
-        raise InvalidInput(
-            f"{agent.id} comes with agentctl, so it cannot be {verb} here.",
-            f'To vary it, define $mine := {{base: "{agent.id}", prompt: "..."}} in a flow.',
-        )
-    raise _NotOurs(agent.id.removeprefix(NAMESPACE), agent.path or "", verb)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from agentctl.core import events
 from agentctl.core.errors import AgentInterrupted
 from agentctl.core.events import Asked, Notice, Reply
 from agentctl.flow.interpreter import Ending
@@ -26,16 +25,17 @@ from agentctl.temporal.audience import Audience
 from agentctl.temporal.connection import connect, explained
 from agentctl.temporal.messages import Order
 from agentctl.temporal.mirror import Handle, Mirror, News
+from agentctl.temporal.questions import Questions
 from agentctl.temporal.recap import recap
 from agentctl.temporal.server import Server
 
 _GLANCE_SECONDS = 0.5
-_GLANCES_BETWEEN_DOUBTS = 4
+_GLANCES_BETWEEN_WARNINGS = 4
 _RECONNECT_SECONDS = 2
 # After the server was away, workers take this long to poll it again.
 _RETURN_SECONDS = 15
 _OVERTAKEN = "The run was answered elsewhere and has completed. No choice here changes it."
-_PASSING = (
+_TRANSIENT = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED),
     *(RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL, RPCStatusCode.RESOURCE_EXHAUSTED),
 )
@@ -55,14 +55,10 @@ class Following:
 
     def __post_init__(self) -> None:
         self._audience = Audience(self.listeners)
-        self._waiting: dict[str, Asked] = {}
-        self._inquiries: dict[str, Inquiry] = {}
-        self._answered = dict.fromkeys(self.replies, "")
-        """By key, the order that answers it."""
-        self._unheard: str | None = None
-        self._paused = self._is_away = False
+        self._questions = Questions(self.replies)
+        self._is_away = False
         self._stopping: asyncio.Task[None] | None = None
-        self._no_doubts_until = 0.0
+        self._no_warnings_until = 0.0
         self._changed = asyncio.Event()
         self._dialogue = asyncio.Lock()
 
@@ -82,7 +78,8 @@ class Following:
         with explained(self.server):
             ending = asyncio.run(self._follow())
         count_usage(self.run.project, self._audience.show)
-        self.run.waiting = list(self._waiting.values()) if ending.status == "paused" else []
+        waiting = self._questions.waiting
+        self.run.waiting = list(waiting.values()) if ending.status == "paused" else []
         return ending
 
     async def _join(self) -> Link:
@@ -90,7 +87,9 @@ class Following:
         self._client: Client = await connect(self.server, run.project.env)
         run.store_options()
         waiting = run.past(jobs.NO_SECRETS).waiting if self.replies else {}
-        replies = {key: self._safe(waiting[key], reply) for key, reply in self.replies.items()}
+        replies = {
+            key: self._without_secrets(waiting[key], reply) for key, reply in self.replies.items()
+        }
         link, is_new = run.project.journal.links.of(run.record), False
         if link and link.is_open and run.record.status in ("failed", "interrupted"):
             # It has said its last word, and is about to close.
@@ -116,14 +115,14 @@ class Following:
             )
         return link
 
-    def _safe(self, asked: Asked, reply: Reply) -> Reply:
+    def _without_secrets(self, asked: Asked, reply: Reply) -> Reply:
         if reply.text is None or asked.options or asked.kind == "permission":
             return reply
         return Reply(reply.action, self.hide(reply.text), reply.variable, reply.step)
 
     async def _order(self, order: Order) -> None:
-        order.id = self._unheard = uuid.uuid4().hex[:8]
-        self._answered |= dict.fromkeys(order.replies, order.id)
+        order.id = uuid.uuid4().hex[:8]
+        self._questions.note_sent(order)
         with stopping.unless_closed():
             await self._handle.signal(messages.ORDER, order)
 
@@ -188,9 +187,9 @@ class Following:
             await self._dialogue.acquire()
 
     async def _outlast(self, error: RPCError) -> None:
-        if error.status not in _PASSING:
+        if error.status not in _TRANSIENT:
             raise error
-        self._no_doubts_until = time.monotonic() + _RETURN_SECONDS
+        self._no_warnings_until = time.monotonic() + _RETURN_SECONDS
         if not (self._is_away or self._dialogue.locked()):
             text = f"Temporal at {self.server.address} is away. Waiting for it."
             self._audience.show(Notice(text, warning=True))
@@ -199,26 +198,10 @@ class Following:
 
     def _learn(self, news: News) -> None:
         is_new = news.position > self._joined_at
-        if news.inquiry:
-            self._inquiries[news.inquiry.key] = news.inquiry
-        for event in news.events:
-            match event:
-                case events.RunStarted():
-                    self._paused = False
-                    self._waiting.clear()
-                case events.RunEnded():
-                    self._paused = event.status == "paused"
-                    self._unheard = None if self._unheard in news.heard else self._unheard
-                # A resume has steps try their tools again, which makes old requests void.
-                case Asked() if is_new or event.kind != "permission":
-                    self._waiting[event.key] = event
-                    if is_new and self._answered.get(event.key) in ("", *news.heard):
-                        del self._answered[event.key]  # The answer came too early or late.
-                case events.Answered():
-                    self._waiting.pop(event.key, None)
-            if is_new:
-                self._audience.show(event)
+        self._questions.learn(news, is_new=is_new)
         if is_new and news.events:
+            for event in news.events:
+                self._audience.show(event)
             self._changed.set()
 
     async def _converse(self) -> None:
@@ -231,10 +214,12 @@ class Following:
                 async with self._dialogue:
                     reply = await self.person.ask(inquiry)
                 if reply:
-                    await self._deliver(Order(replies={asked.key: self._safe(asked, reply)}))
+                    await self._deliver(
+                        Order(replies={asked.key: self._without_secrets(asked, reply)})
+                    )
                 else:
                     self.person = None
-            if self._paused and not self._unheard and not self._stopping:
+            if self._questions.stays_paused and not self._stopping:
                 return
             await self._changed.wait()
 
@@ -251,18 +236,17 @@ class Following:
                 await self._outlast(error)
 
     async def _next_inquiry(self) -> tuple[Asked, Inquiry] | None:
-        for key, asked in list(self._waiting.items()):
-            if key in self._answered or asked.kind == "budget" or not asked.grantable:
-                continue
+        questions = self._questions
+        for asked in questions.for_a_person():
             if asked.kind in ("checkpoint", "judgement"):
-                self._inquiries |= (await recap(self.run))[1].questions
-            if key in self._inquiries and key in self._waiting:
-                return asked, self._inquiries[key]
+                questions.inquiries |= (await recap(self.run))[1].questions
+            if asked.key in questions.inquiries and asked.key in questions.waiting:
+                return asked, questions.inquiries[asked.key]
         return None
 
-    def _may_doubt(self) -> bool:
+    def _may_warn_of_workers(self) -> bool:
         is_busy = self._stopping or self._dialogue.locked()
-        return not is_busy and time.monotonic() > self._no_doubts_until
+        return not is_busy and time.monotonic() > self._no_warnings_until
 
     async def _glance(self) -> None:
         """Shows the steps in flight, and says so if there is no worker to take them."""
@@ -274,7 +258,7 @@ class Following:
                 for event in pending.under_way(description):
                     self._audience.show(event)
                 glances += 1
-                if glances % _GLANCES_BETWEEN_DOUBTS == 0 and self._may_doubt():
+                if glances % _GLANCES_BETWEEN_WARNINGS == 0 and self._may_warn_of_workers():
                     queues = pending.awaited_queues(description, self._mirror)
                     missing = await pending.missing_workers(self._client, self.server, queues)
                     for text in filter(None, (*missing, self._mirror.fault)):

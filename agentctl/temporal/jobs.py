@@ -18,7 +18,6 @@ from agentctl.journal.links import Link
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project
 from agentctl.runs.run import Run
-from agentctl.runs.search.casting import candidates
 from agentctl.runs.secrets import Secrets
 from agentctl.temporal import messages
 from agentctl.temporal.messages import JOB_BYTES, PAYLOAD_BYTES, Job, Start
@@ -60,7 +59,7 @@ def job_for(project: Project, plan: Plan, options: Options) -> Job:
         limits=options.limits,
         forced_model=options.forced_model,
         yes=options.yes,
-        library=candidates(project) if plan.uses_auto else [],
+        library=project.catalog().lasting() if plan.uses_auto else [],
     )
 
 

@@ -1,7 +1,6 @@
 """Copies a workflow's events from its history into the journal, where every command reads them."""
 
 import time
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -97,15 +96,6 @@ class Mirror:
             self._links.append(self._link, news.position, news.events, closes=news.closes)
         self.position, self.is_closed = news.position, news.closes
         return news
-
-
-async def mirrored(
-    project: Project, link: Link, handle: Handle, *, wait: bool
-) -> AsyncIterator[News]:
-    """The history as far as it goes now, or with `wait` until its workflow has closed."""
-    mirror, length = Mirror(project, link, handle), (await handle.describe()).history_length
-    while not mirror.is_closed and (wait or mirror.position < length):
-        yield await mirror.next()
 
 
 def _fault(run: str, cause: str) -> str:

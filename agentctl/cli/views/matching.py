@@ -7,7 +7,6 @@ from agentctl.cli.views.indexing import shown_finder
 from agentctl.cli.views.tables import show_table
 from agentctl.core.wording import AUTO
 from agentctl.runs.project import Project
-from agentctl.runs.search.casting import candidates
 from agentctl.runs.search.matching import Capability, Team
 
 
@@ -36,5 +35,5 @@ def show_capability(answer: Capability, tasks: Sequence[str]) -> None:
 
 def index_for_auto(project: Project) -> None:
     """Before the run, so that a missing model costs no step and the wait is explained."""
-    with shown_finder(project, candidates(project)) as finder:
+    with shown_finder(project, project.catalog().lasting()) as finder:
         finder.search([AUTO], 1)

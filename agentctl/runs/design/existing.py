@@ -14,14 +14,8 @@ _DESCRIPTION_CHARACTERS = 300
 
 
 def lasting_agents(project: Project) -> list[AgentSpec]:
-    """A designer knows the built-in ones, and a temp agent's file is gone after the next run."""
-    catalog = project.catalog()
-    shadowed = catalog.shadowed()
-    return [
-        agent
-        for agent in catalog.agents()
-        if agent.kind not in ("builtin", "temp") and agent.path not in shadowed
-    ]
+    """A designer knows the built-in ones already."""
+    return [agent for agent in project.catalog().lasting() if agent.kind != "builtin"]
 
 
 def relevant(finder: Finder, goal: str) -> list[AgentSpec]:

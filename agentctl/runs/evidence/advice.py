@@ -58,12 +58,6 @@ class Advice:
         return list(dict.fromkeys([*self.deciding, *self.also]))
 
 
-def rivals(catalog: Catalog) -> list[AgentSpec]:
-    """The agents that a flow could call in a temp agent's place."""
-    shadowed = catalog.shadowed()
-    return [a for a in catalog.agents() if a.kind != "temp" and a.path not in shadowed]
-
-
 def advise(
     project: Project, agents: Sequence[Stored], others: Sequence[AgentSpec], finder: Finder | None
 ) -> list[Advice]:

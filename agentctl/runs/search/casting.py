@@ -13,20 +13,12 @@ from agentctl.models.pool import fetch_model
 from agentctl.runs.choices import Choices, choose_models
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.past import Past
-from agentctl.runs.project import Project
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
 
 if TYPE_CHECKING:
     from agentctl.runs.search.finder import Finder
-
-
-def candidates(project: Project) -> list[AgentSpec]:
-    """A temp agent was made for one workflow, and may be cleaned up under another's feet."""
-    catalog = project.catalog()
-    shadowed = catalog.shadowed()
-    return [a for a in catalog.agents() if a.kind != "temp" and a.path not in shadowed]
 
 
 class Casting:
@@ -65,7 +57,7 @@ class Casting:
     def _finder(self) -> "Finder":
         from agentctl.runs.search.finder import Finder
 
-        return Finder(self._run.project, candidates(self._run.project))
+        return Finder(self._run.project, self._run.project.catalog().lasting())
 
     async def _search(self, vacancy: Vacancy) -> AgentChosen:
         task = self._secrets.hide(vacancy.task)

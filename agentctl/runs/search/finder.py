@@ -43,11 +43,7 @@ class Finder:
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self._files = None if keywords else model_files(project.env, download=download)
-        if agents is None:
-            catalog = project.catalog()
-            shadowed = catalog.shadowed()
-            agents = [agent for agent in catalog.agents() if agent.path not in shadowed]
-        self.agents = list(agents)
+        self.agents = project.catalog().reachable() if agents is None else list(agents)
         self._uses = project.journal.recorded.handled_well()
         self._progress = progress
         self._store = Store()
