@@ -1,6 +1,7 @@
 """Create AI agents as markdown, run them in workflows, and keep the ones that earn it.
 
 Each public name is imported when it is first used, so `import agentctl` loads almost nothing.
+Type checkers read only the imports and a literal `__all__`; at run time `_HOMES` stands in.
 """
 
 __version__ = "0.1.0"

@@ -2,10 +2,9 @@
 
 import asyncio
 import itertools
-import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -13,33 +12,30 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from agentctl.api.background import background
+from agentctl.api.engine import engine
 from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import CallFailed, CallTimedOut
 from agentctl.core.events import Outcome
-from agentctl.core.limits import MAX_TURNS
-from agentctl.core.model import Toolbox, Turn
-from agentctl.core.settings import Limits, Settings
+from agentctl.core.settings import Limits
 from agentctl.core.supervision import Leave
-from agentctl.models.choice import choose_model
-from agentctl.models.pool import ModelPool, fetch_model
-from agentctl.models.unsupervised import NoSupervisor
+from agentctl.models.pool import fetch_model
+from agentctl.runs.choices import model_for
+from agentctl.runs.equipment import Equipment
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.lone_calls import record_call
+from agentctl.runs.opening import project_here
 from agentctl.runs.project import Project
-from agentctl.runs.remote.access import remote_choice
-from agentctl.runtime.actors import ModelActor, Prompt, Surroundings
+from agentctl.runs.unattended import Unattended
+from agentctl.runtime.actors import ModelActor, Prompt
 from agentctl.runtime.deadline import Deadline
-from agentctl.runtime.gate import StepGate, Traffic
+from agentctl.runtime.gate import StepGate
 from agentctl.runtime.handling import Done
 from agentctl.runtime.ids import AgentId
 from agentctl.runtime.mailbox import Kind, current_delivery
 from agentctl.runtime.policy import Policy
-from agentctl.runtime.runtime import Runtime
 from agentctl.runtime.workflow import current_workflow, logger
-from agentctl.tools.rules import Rules, parse_rules
-from agentctl.tools.workbench import StepToolbox, Workbench
+from agentctl.tools.rules import parse_rules
 
 if TYPE_CHECKING:
     from agentctl.api.agent import Agent
@@ -56,68 +52,10 @@ class FromCatalog:
 
     @classmethod
     def find(cls, name: str, allow: Sequence[str]) -> "FromCatalog":
-        with closing(Project(Workspace.find(Path()), os.environ)) as project:
+        with project_here() as project:
             spec = project.resolve(name).agent
             limits = RunLimits(Limits(), project).of_agent(spec)
             return cls(spec, project.workspace, limits, parse_rules(allow))
-
-
-class _Engine:
-    """One for the process, on the background loop."""
-
-    def __init__(self) -> None:
-        self.runtime = Runtime()
-        self.runtime.start()
-        self.traffic = Traffic()
-        self.refusals: dict[str, Outcome] = {}
-        """By model, the last failure that every call would have met."""
-        self._pools: dict[bytes, ModelPool] = {}
-        background().closers.append(self._close)
-
-    def models(self, settings: Settings, env: Mapping[str, str]) -> ModelPool:
-        """Connections, and an embedded model, are kept for as long as their settings hold."""
-        relevant = {
-            k: v
-            for k, v in env.items()
-            if k.endswith(("_KEY", "_URL")) or k.startswith("AGENTCTL_")
-        }
-        key = msgspec.json.encode((settings.prices, ascii(sorted(relevant.items()))))
-        if key not in self._pools:
-            self._pools[key] = ModelPool(settings, env)
-        return self._pools[key]
-
-    async def _close(self) -> None:
-        await self.runtime.close()
-        for pool in self._pools.values():
-            await pool.aclose()
-
-
-@cache
-def _engine(_process: int) -> _Engine:
-    return _Engine()
-
-
-class _Unattended(NoSupervisor):
-    """Grants what the rules cover, and remembers the turns for another attempt."""
-
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self.turns: Sequence[Turn] = ()
-        self.used_tools = False
-
-    async def permit(self, leave: Leave) -> bool:
-        granted = self._rules.covers(leave)
-        if not granted:
-            logger.warning(
-                "Refused %s for %s; grant it with allow=[%r]", leave.tool, leave.subject, leave.rule
-            )
-        return granted
-
-    def keep_turn(self, turn: Turn) -> None:
-        self.used_tools = True
-
-    def keeping(self, toolbox: StepToolbox) -> Toolbox:
-        return toolbox
 
 
 class ModelCall:
@@ -139,15 +77,7 @@ class ModelCall:
         )
         spec = source.spec if source else _PLAIN
         self._spec = msgspec.structs.replace(spec, prompt=agent.system_prompt or "")
-        if spec.remote:
-            self._model = remote_choice(project, spec)
-        else:
-            self._model = choose_model(
-                forced=agent.provider,
-                requested=spec.model,
-                settings=project.settings,
-                env=project.model_env,
-            )
+        self._model = model_for(project, spec, agent.provider)
         limits = RunLimits(Limits(max_tokens=max_tokens), project)
         self._limits = limits.of_step(spec)
         self._policies = [agent.policy]
@@ -160,7 +90,7 @@ class ModelCall:
         for policy in (*self._policies, *(payer.policy for payer in self._payers)):
             limits.check_budget(policy, [self._model.ref])
         self._granted = [*parse_rules(project.settings.allow), *(source.allow if source else ())]
-        self._engine = _engine(os.getpid())
+        self._engine = engine()
         self._earlier_refusal = self._engine.refusals.get(self._model.ref)
 
     async def answer(self) -> str:
@@ -186,8 +116,10 @@ class ModelCall:
         raise (CallTimedOut if done.timed_out else CallFailed)(self._failure(done.outcome))
 
     async def _deliver(self) -> Done:
-        runtime, rules = self._engine.runtime, Rules(self._granted)
-        around, keeper = self._surroundings(rules), _Unattended(rules)
+        runtime, project = self._engine.runtime, self._project
+        equipment = Equipment(project, self._granted, project.settings.add_dirs, _say_once)
+        around = equipment.surroundings(self._engine.models(project.settings, project.model_env))
+        keeper = Unattended(equipment.rules, _warn_of_refusal)
         recipient = AgentId(f"call-{next(_numbers)}", self._agent.agent_id)
         kind = Kind(partial(ModelActor, self._spec, around), self._agent, governs_itself=True)
         runtime.register_kind(recipient.type, kind)
@@ -195,21 +127,14 @@ class ModelCall:
             for _ in range(self._agent.policy.attempts or 1):
                 done: Done = await runtime.call(self._message(keeper), recipient)
                 # With no journal to go on from, another attempt would repeat the tools' effects.
-                if not done.timed_out or keeper.used_tools:
+                if not done.timed_out or keeper.tool_turns:
                     break
             return done
         finally:
             runtime.forget(recipient, with_its_type=True)
             await around.workbench.aclose()
 
-    def _surroundings(self, rules: Rules) -> Surroundings:
-        project, settings = self._project, self._project.settings
-        root, folders = project.workspace.root, list(map(Path, settings.add_dirs))
-        workbench = Workbench(root, folders, project.env, rules, settings.mcp_servers, _say_once)
-        models = self._engine.models(settings, project.model_env)
-        return Surroundings(root, folders, project.env, models, workbench, self._granted.copy)
-
-    def _message(self, keeper: _Unattended) -> Prompt:
+    def _message(self, keeper: Unattended) -> Prompt:
         deadline = Deadline(self._agent.policy.timeout or self._limits.seconds, self._agent.wait)
         gate = StepGate(
             self._engine.traffic,
@@ -219,18 +144,7 @@ class ModelCall:
             check=self._stop_if_refused,
             payers=self._payers,
         )
-        return Prompt(
-            text=self._prompt,
-            shown=self._prompt,
-            model=self._model,
-            with_tools=self._model.offers_tools,
-            max_turns=self._limits.max_turns or MAX_TURNS,
-            max_tokens=self._limits.max_tokens,
-            on_text=lambda _: None,
-            gate=gate,
-            keeper=keeper,
-            deadline=deadline,
-        )
+        return keeper.prompt(self._prompt, self._model, self._limits, deadline, gate)
 
     def _stop_if_refused(self) -> None:
         """A refusal stops the calls that were under way then. A later one may find it mended."""
@@ -243,6 +157,12 @@ class ModelCall:
 
 
 _PLAIN = AgentSpec(id="agent", name="agent", kind="builtin", description="", prompt="", tools=())
+
+
+def _warn_of_refusal(leave: Leave) -> None:
+    logger.warning(
+        "Refused %s for %s; grant it with allow=[%r]", leave.tool, leave.subject, leave.rule
+    )
 
 
 @cache

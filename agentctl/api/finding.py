@@ -1,17 +1,13 @@
 """The six tools that find, vet and register agents, in the current folder's workspace."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
 from agentctl.api.tool import Tool
-from agentctl.catalog.workspace import Workspace
 from agentctl.core.cards import AgentCard, card_of
 from agentctl.core.duration import seconds_in
 from agentctl.core.errors import AgentNotFound, InvalidInput
-from agentctl.runs.project import Project
+from agentctl.runs.opening import project_here
 from agentctl.runs.search import matching
 from agentctl.runs.search.finder import Finder
 from agentctl.runs.search.matching import Capability, Recommendation
@@ -109,13 +105,6 @@ def tool_register_agent(
     except InvalidInput as error:
         return {"success": False, "agent_id": None, "agent_name": None, "error": str(error)}
     return {"success": True, "agent_id": known.id, "agent_name": known.name, "error": None}
-
-
-@contextmanager
-def project_here() -> Iterator[Project]:
-    with closing(Project(Workspace.find(Path()), dict(os.environ))) as project:
-        project.recover()
-        yield project
 
 
 def _name_of(agent: str | AgentCard) -> str:

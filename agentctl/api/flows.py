@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
 from agentctl.api.threads import in_own_thread
-from agentctl.catalog.workspace import Workspace
 from agentctl.core.errors import AgentctlError, InvalidInput
 from agentctl.core.events import Event, Notice
 from agentctl.core.settings import Limits
 from agentctl.flow.forms import FlowText
 from agentctl.models.pool import fetch_model
+from agentctl.runs.agent_files import Stored
 from agentctl.runs.choices import choose_models
-from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.cleanup import Cleaned
 from agentctl.runs.design import missing
 from agentctl.runs.execution import Execution
 from agentctl.runs.flows import find_flow, read_flow
+from agentctl.runs.opening import project_here
 from agentctl.runs.options import Options
 from agentctl.runs.parameters import Prepared, prepare
 from agentctl.runs.project import Project
@@ -26,8 +26,8 @@ from agentctl.runs.promotion import promote as promote_agent
 from agentctl.runs.readiness import check_ready
 from agentctl.runs.report import RunResult, run_result
 from agentctl.runs.run import Run, start
+from agentctl.runs.settling import named_by_flag, settle
 from agentctl.runs.switch import StopSwitch
-from agentctl.runs.temp_files import temp_agents_of, wanted_names
 from agentctl.runtime.workflow import current_workflow, logger
 from agentctl.tools.rules import parse_rules
 
@@ -93,8 +93,7 @@ def _run(
     switch: StopSwitch,
     create_missing: bool,
 ) -> RunResult:
-    with closing(Project(Workspace.find(folder), dict(os.environ))) as project:
-        project.recover()
+    with project_here(folder) as project:
         if untrusted := project.untrusted_settings():
             logger.warning(
                 "Left out of agentctl.toml until `agentctl trust`: %s", ", ".join(untrusted)
@@ -140,19 +139,17 @@ def _supply(project: Project, prepared: Prepared, options: Options) -> None:
 
 
 def _settle(run: Run) -> tuple[list[str], Cleaned]:
-    project, wanted = run.project, wanted_names(run.options.promote, run.plan)
-    agents = temp_agents_of(project, run.record, run.plan)
-    promoted, left = [], []
-    for agent in agents:
-        try:
-            if agent.name in wanted:
-                promoted.append(promote_agent(project, agent).name)
-            else:
-                left.append(agent)
-        except AgentctlError as error:
-            logger.warning("%s was not promoted, and stays a temp agent: %s", agent.name, error)
-    keeps = run.options.keep_temp
-    return promoted, Cleaned() if keeps else clean_after_run(project, run.record.id, left)
+    promoted: list[str] = []
+
+    def promote_named(agents: list[Stored]) -> list[Stored]:
+        for agent in (wanted := named_by_flag(run, agents)):
+            try:
+                promoted.append(promote_agent(run.project, agent).name)
+            except AgentctlError as error:
+                logger.warning("%s was not promoted, and stays a temp agent: %s", agent.name, error)
+        return wanted
+
+    return promoted, settle(run, promote_named)
 
 
 def _log(event: Event) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 from agentctl.cli import output
 from agentctl.cli.dialogues.promotion import offer, promote_each
@@ -16,15 +17,16 @@ from agentctl.core.events import Reply
 from agentctl.flow.interpreter import Ending
 from agentctl.runs.agent_files import Stored
 from agentctl.runs.choices import Choices
-from agentctl.runs.cleanup import Cleaned, clean_after_run
+from agentctl.runs.cleanup import Cleaned
 from agentctl.runs.execution import Execution
 from agentctl.runs.person import Person
 from agentctl.runs.promotion import is_promoted
 from agentctl.runs.report import run_result
 from agentctl.runs.run import Run
 from agentctl.runs.secrets import Secrets
+from agentctl.runs.settling import named_by_flag, settle
 from agentctl.runs.stream import Listener
-from agentctl.runs.temp_files import temp_agents_of, wanted_names
+from agentctl.runs.temp_files import wanted_names
 
 Engine = Callable[[Listener, Person | None], Ending]
 
@@ -102,10 +104,8 @@ def _execute(run: Run, engine: Engine, secrets: Mapping[str, str]) -> Ending:
 def _settle(run: Run, after: _Aftermath) -> None:
     """Promote, then clean up what is left. Someone who leaves the dialogue loses nothing."""
     try:
-        agents = temp_agents_of(run.project, run.record, run.plan)
-        left = _promote(run, agents, after)
-        if not run.options.keep_temp:
-            after.cleaned = clean_after_run(run.project, run.record.id, left)
+        asks = run.options.promote is None and output.has_terminal()
+        after.cleaned = settle(run, partial(_offer if asks else _promote_named, run, after))
     except (AgentctlError, OSError) as error:
         output.error(error)
         after.code = ExitCode.FAILED
@@ -117,27 +117,28 @@ def _settle(run: Run, after: _Aftermath) -> None:
     show_cleaned(after.cleaned, output.say)
 
 
-def _promote(run: Run, agents: list[Stored], after: _Aftermath) -> list[Stored]:
-    """Gives the agents that may be cleaned up."""
-    project = run.project
-    if run.options.promote is None and output.has_terminal():
-        catalog, left = project.catalog(), list(agents)
-        if offered := [agent for agent in agents if not is_promoted(catalog, agent)]:
-            from agentctl.cli.advising import quick_advice
+def _offer(run: Run, after: _Aftermath, agents: list[Stored]) -> list[Stored]:
+    project, chosen = run.project, []
+    catalog = project.catalog()
+    if offered := [agent for agent in agents if not is_promoted(catalog, agent)]:
+        from agentctl.cli.advising import quick_advice
 
-            heading, advice = "Temp agents used in this workflow:", quick_advice(project, offered)
-            for agent, promoted in offer(project, offered, heading, advice=advice):
-                after.promoted.append(promoted.name)
-                left.remove(agent)
-        return left
-    wanted = wanted_names(run.options.promote, run.plan)
-    chosen = [agent for agent in agents if agent.name in wanted]
-    for made in promote_each(project, chosen, output.say, asks=False):
+        heading, advice = "Temp agents used in this workflow:", quick_advice(project, offered)
+        for agent, promoted in offer(project, offered, heading, advice=advice):
+            after.promoted.append(promoted.name)
+            chosen.append(agent)
+    return chosen
+
+
+def _promote_named(run: Run, after: _Aftermath, agents: list[Stored]) -> list[Stored]:
+    chosen = named_by_flag(run, agents)
+    for made in promote_each(run.project, chosen, output.say, asks=False):
         if isinstance(made, AgentctlError):
             after.code = ExitCode.FAILED
         else:
             after.promoted.append(made.name)
     if run.options.promote != "all":
+        wanted = wanted_names(run.options.promote, run.plan)
         for name in sorted(wanted - {agent.name for agent in chosen}):
             output.warn(f"This run never called {name}. To keep it: agentctl promote {name}")
-    return [agent for agent in agents if agent not in chosen]
+    return chosen

@@ -82,3 +82,7 @@ class MailboxFull(AgentctlError, RuntimeError):
 
 class RuntimeStopped(AgentctlError, RuntimeError):
     """The runtime stopped, or was closed, before a message was handled."""
+
+
+def how_to_install(extra: str) -> str:
+    return f"Install it from agentctl's source folder: pip install '/path/to/agentctl[{extra}]'"

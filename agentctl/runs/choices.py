@@ -30,6 +30,15 @@ def requested_for(agent: AgentSpec, model: str | None) -> str:
     return REF_PREFIX + agent.name if agent.remote else model or agent.model or ""
 
 
+def model_for(project: Project, agent: AgentSpec, forced: str | None) -> ModelChoice:
+    """An embedded one must go through `fetch_model` before it is asked."""
+    if agent.remote:
+        return remote_choice(project, agent)
+    return choose_model(
+        forced=forced, requested=agent.model, settings=project.settings, env=project.model_env
+    )
+
+
 def choose_models(
     project: Project, flow: plan.Plan, forced: str | None, earlier: Mapping[str, str] | None = None
 ) -> Choices:

@@ -2,12 +2,12 @@
 
 from agentctl.flow.plan import Plan
 from agentctl.runs.choices import Choices, agents_with_our_tools
+from agentctl.runs.equipment import Equipment
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.options import Options, existing_dirs
 from agentctl.runs.project import Project
 from agentctl.runs.temp_files import wanted_names
-from agentctl.tools.rules import Rules, parse_rules
-from agentctl.tools.workbench import Workbench
+from agentctl.tools.rules import parse_rules
 
 
 def check_ready(project: Project, plan: Plan, choices: Choices, options: Options) -> None:
@@ -15,9 +15,7 @@ def check_ready(project: Project, plan: Plan, choices: Choices, options: Options
     wanted_names(options.promote, plan)
     RunLimits(options.limits, project).check(plan, choices)
     existing_dirs(settings.add_dirs)
-    rules = Rules([*parse_rules(settings.allow), *options.allow])
-    workbench = Workbench(
-        project.workspace.root, (), project.env, rules, settings.mcp_servers, lambda _: None
-    )
+    allow = [*parse_rules(settings.allow), *options.allow]
+    workbench = Equipment(project, allow, (), lambda _: None).workbench
     for agent in agents_with_our_tools(plan, choices):
         workbench.missing_tools(agent)  # Reads the servers' settings, and so finds a broken file.

@@ -3,18 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from agentctl.core.agent import AgentSpec
+from agentctl.core.tool_names import NEED_LEAVE, READERS
 from agentctl.tools.grants import EVERY_TOOL, grant_for, parse_entry
 from agentctl.tools.mcp import names as mcp
-
-_READERS = ("Read", "Glob", "Grep")
-# Each use of these asks for leave, and the rules decide then.
-_ASKERS = ("Write", "Edit", "Bash", "WebFetch", "WebSearch")
 
 
 def served_tools(agent: AgentSpec, rules: Sequence[str]) -> tuple[str, ...]:
     entries = [
-        *(entry for tool in _READERS for entry in _reader(agent, tool, rules)),
-        *(entry for tool in _ASKERS for entry in _asker(agent, tool, rules)),
+        *(entry for tool in READERS for entry in _reader(agent, tool, rules)),
+        *(entry for tool in NEED_LEAVE for entry in _asker(agent, tool, rules)),
         *_of_servers(agent, rules),
     ]
     return tuple(dict.fromkeys(entries))
@@ -24,7 +21,7 @@ def shown_tools(tools: Sequence[str], rules: Sequence[str]) -> list[str]:
     """A whole tool that only patterns grant is shown as those patterns."""
     shown: list[str] = []
     for entry in tools:
-        scopes = _scopes(rules, entry) if entry in _ASKERS else [None]
+        scopes = _scopes(rules, entry) if entry in NEED_LEAVE else [None]
         shown += _entries(entry, None if None in scopes else scopes)
     return shown
 

@@ -23,6 +23,7 @@ from agentctl.flow import plan
 from agentctl.flow.forms import FlowText
 from agentctl.runs.flows import SUFFIX, flow_names
 from agentctl.runs.lone_calls import flow_label
+from agentctl.runs.opening import project_here
 from agentctl.runs.parameters import prepare
 from agentctl.runs.remote.health import check_health
 from agentctl.runtime.workflow import Workflow, opened_workflow
@@ -63,7 +64,7 @@ async def check_agent_capability(agent_name: str, required_tasks: list[str]) -> 
 
 async def list_flows() -> dict[str, Any]:
     """The names of the project's saved workflows, for run_flow."""
-    with finding.project_here() as project:
+    with project_here() as project:
         return {"flows": flow_names(project)}
 
 
@@ -87,7 +88,7 @@ class Runner:
         """Whether the agent of exactly this name could answer now. Spends no tokens."""
 
         def probe() -> dict[str, Any]:
-            with finding.project_here() as project:
+            with project_here() as project:
                 return check_health(project, agent_name, model=self.model).to_dict()
 
         return await asyncio.to_thread(probe)
@@ -126,7 +127,7 @@ class Runner:
         """A `Bash` step has all the user's rights, so only the project's own files may hold one."""
         if "Bash" in self.allow:
             return
-        with finding.project_here() as project:
+        with project_here() as project:
             source = flow_source(project, Path.cwd(), flow)
             steps = prepare(project, source, params).plan.nodes()
             if not _is_the_projects(source) and any(isinstance(s, plan.RunCommand) for s in steps):

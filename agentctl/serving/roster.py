@@ -10,8 +10,9 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
 from agentctl.core.errors import InvalidInput
 from agentctl.core.model import Delegation, ModelError
-from agentctl.models.choice import ModelChoice, choose_model
+from agentctl.models.choice import ModelChoice
 from agentctl.models.claude_code.reach import Reach
+from agentctl.runs.choices import model_for
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project
@@ -49,12 +50,7 @@ class Roster:
         agents = []
         for name, spec in _by_name(project, names).items():
             try:
-                choice = choose_model(
-                    forced=model,
-                    requested=spec.model,
-                    settings=project.settings,
-                    env=project.model_env,
-                )
+                choice = model_for(project, spec, model)
                 for own in (limits.of_run, limits.of_agent(spec)):
                     limits.check_budget(Policy(own), [choice.ref])
                 tools = served_tools(spec, options.allow) if choice.offers_tools else ()

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import msgspec
 
-from agentctl.core.errors import InvalidInput
+from agentctl.core.errors import InvalidInput, how_to_install
 
 TASK_QUEUE = "agentctl"
 
@@ -52,6 +52,5 @@ def server_of(stored: str, flags: Server) -> Server:
 def require_extra() -> None:
     if find_spec("temporalio") is None:
         raise InvalidInput(
-            "Working with Temporal needs the `temporal` extra.",
-            "Install it from agentctl's source folder: pip install '/path/to/agentctl[temporal]'",
+            "Working with Temporal needs the `temporal` extra.", how_to_install("temporal")
         )

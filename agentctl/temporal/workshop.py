@@ -13,13 +13,13 @@ from agentctl.flow.host import AgentCall, Question
 from agentctl.models.choice import ModelChoice, choose_model
 from agentctl.models.pool import ModelPool, fetch_model
 from agentctl.models.refs import PROVIDERS, is_claude_code
+from agentctl.runs.equipment import Equipment
 from agentctl.runs.locks import scratch_dir
 from agentctl.runs.project import Project
 from agentctl.runs.remote.access import remote_choice
 from agentctl.runtime.actors import Surroundings
 from agentctl.runtime.gate import Traffic
 from agentctl.tools.rules import Rules, parse_rules
-from agentctl.tools.workbench import Workbench
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +44,12 @@ class Workshop:
         self.scratch = scratch_dir(project, "")
         self._project = project
         self._warn = warn
-        self._granted = [*parse_rules(project.settings.allow), *terms.allow]
-        self.rules = Rules(self._granted)
+        settings = project.settings
+        allow = [*parse_rules(settings.allow), *terms.allow]
+        folders: list[str | Path] = [self.scratch, *settings.add_dirs, *terms.add_dirs]
+        self._equipment = Equipment(project, allow, folders, warn)
+        self.rules = self._equipment.rules
         self.askable = Rules(terms.ask)
-        self._dirs = [self.scratch, *map(Path, (*project.settings.add_dirs, *terms.add_dirs))]
-        root, servers = project.workspace.root, project.settings.mcp_servers
-        self._workbench = Workbench(root, self._dirs, project.env, self.rules, servers, warn)
         self._pools: dict[bytes, ModelPool] = {}
         self._fetching = asyncio.Lock()
 
@@ -68,10 +68,7 @@ class Workshop:
         prices = msgspec.json.encode(project.settings.prices, order="sorted")
         if prices not in self._pools:
             self._pools[prices] = ModelPool(project.settings, project.model_env, self._warn)
-        root, models = project.workspace.root, self._pools[prices]
-        return Surroundings(
-            root, self._dirs, project.env, models, self._workbench, self._granted.copy
-        )
+        return self._equipment.surroundings(self._pools[prices])
 
     async def model_for(
         self, project: Project, request: AgentCall | Question, forced: str | None
@@ -111,7 +108,7 @@ class Workshop:
         return {"TEMPORAL_API_KEY": key, **self.terms.secrets, **self.secret_values(names)}
 
     async def aclose(self) -> None:
-        await self._workbench.aclose()
+        await self._equipment.workbench.aclose()
         for pool in self._pools.values():
             await pool.aclose()
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from agentctl.core.agent import AgentSpec
+from agentctl.core.tool_names import ALIASES
 
-ALIASES = {"LS": "Glob", "MultiEdit": "Edit"}
 EVERY_TOOL = "*"
 
 # A path denied to the tools on the right would leak, or change, through the one on the left.

@@ -9,13 +9,14 @@ import msgspec
 from agentctl.core.agent import AgentSpec
 from agentctl.core.model import ToolDefinition, ToolResult
 from agentctl.core.supervision import Intent, Supervisor
+from agentctl.core.tool_names import ALIASES
 from agentctl.tools.ask import ASK
 from agentctl.tools.bash import BASH
 from agentctl.tools.call import Call
 from agentctl.tools.changes import recover_change
 from agentctl.tools.edit import EDIT, MULTI_EDIT
 from agentctl.tools.glob import GLOB
-from agentctl.tools.grants import ALIASES, Grant, grant_for
+from agentctl.tools.grants import Grant, grant_for
 from agentctl.tools.grep import GREP
 from agentctl.tools.mcp.remote_tool import RemoteTool
 from agentctl.tools.patterns import encodable

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from agentctl.core.supervision import Leave
+from agentctl.core.tool_names import READERS, WRITERS
 from agentctl.models.claude_code.events import Denial
 from agentctl.models.claude_code.guarded import is_control, is_secret
-from agentctl.models.claude_code.reach import READERS, WRITERS, Reach
+from agentctl.models.claude_code.reach import Reach
 from agentctl.models.claude_code.rules import literal_command, literal_path
 
 # Its words for a command that touches a guarded file or is disallowed to the agent.

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from agentctl.core.guarded_files import SETTINGS_FILE
 from agentctl.core.supervision import Leave
+from agentctl.core.tool_names import NEED_LEAVE, READERS, WRITERS
 from agentctl.models.claude_code.guarded import SECRETS, is_secret
-from agentctl.models.claude_code.reach import NEED_LEAVE, READERS, WRITERS, Reach
+from agentctl.models.claude_code.reach import Reach
 from agentctl.models.claude_code.rules import absolute_scope, literal_path, scopes_of
 
 

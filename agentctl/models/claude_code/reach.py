@@ -4,12 +4,8 @@ import os
 from pathlib import Path
 
 from agentctl.core.model import Delegation, ModelError
+from agentctl.core.tool_names import NEED_LEAVE, READERS, WRITERS
 from agentctl.models.claude_code.rules import absolute_scope, covers_command, covers_path, scopes_of
-
-READERS = ("Read", "Glob", "Grep")
-WRITERS = ("Write", "Edit")
-# Claude Code's other tools start agents, schedule work or need a person, past all our rules.
-NEED_LEAVE = (*WRITERS, "Bash", "WebFetch", "WebSearch")
 
 
 class Reach:
@@ -19,6 +15,7 @@ class Reach:
         self._disallowed = delegation.disallowed_tools
         self.tools: dict[str, list[str] | None] = {}
         """The agent's tools, each with the scopes that it is limited to."""
+        # Claude Code's other tools start agents, schedule work or need a person, past our rules.
         for tool in (*READERS, *NEED_LEAVE):
             scopes = [None] if delegation.tools is None else scopes_of(tool, delegation.tools)
             if scopes and None not in scopes_of(tool, self._disallowed):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-_ALIASES = {"LS": "Glob", "MultiEdit": "Edit"}
+from agentctl.core.tool_names import ALIASES
 
 
 def scopes_of(tool: str, entries: Iterable[str]) -> list[str | None]:
@@ -15,7 +15,7 @@ def scopes_of(tool: str, entries: Iterable[str]) -> list[str | None]:
     scopes: list[str | None] = []
     for entry in entries:
         name, _, rest = entry.strip().partition("(")
-        if _ALIASES.get(name.strip(), name.strip()) in (tool, "*"):
+        if ALIASES.get(name.strip(), name.strip()) in (tool, "*"):
             scope = rest.removesuffix(")")
             scopes.append(None if scope in ("", "*") else scope)
     return scopes

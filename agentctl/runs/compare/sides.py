@@ -8,7 +8,7 @@ from typing import Literal
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentNotFound, InvalidInput
 from agentctl.journal.recorded import RecordedCall
-from agentctl.runs.asking import model_for
+from agentctl.runs.choices import model_for
 from agentctl.runs.evidence.versions import Record, Version, record_of
 from agentctl.runs.project import Project
 

@@ -11,7 +11,8 @@ from agentctl.core.events import Outcome
 from agentctl.core.model import Usage
 from agentctl.core.settings import Limits
 from agentctl.models.refs import demo_name
-from agentctl.runs.asking import BlockingAsker, model_for
+from agentctl.runs.asking import BlockingAsker
+from agentctl.runs.choices import model_for
 from agentctl.runs.lone_calls import record_call
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project

@@ -4,13 +4,13 @@ from importlib.util import find_spec
 
 from agentctl.catalog import keyring
 from agentctl.core.agent import AgentSpec, Remote
-from agentctl.core.errors import InvalidInput
+from agentctl.core.errors import InvalidInput, how_to_install
 from agentctl.models.choice import ModelChoice
 from agentctl.models.remote.signing import Key
 from agentctl.models.remote.target import REF_PREFIX, Target
 from agentctl.runs.project import Project
 
-INSTALL_EXTRA = "Install it from agentctl's source folder: pip install '/path/to/agentctl[a2a]'"
+INSTALL_EXTRA = how_to_install("a2a")
 
 
 def remote_choice(project: Project, agent: AgentSpec) -> ModelChoice:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import AgentNotFound, InvalidInput
-from agentctl.models.choice import choose_model
 from agentctl.models.presence import check_presence
 from agentctl.models.remote.channel import Channel
 from agentctl.models.remote.failures import Fault, Outage
 from agentctl.models.remote.pulse import take_pulse
+from agentctl.runs.choices import model_for
 from agentctl.runs.project import Project
 from agentctl.runs.remote.access import key_of
 
@@ -87,9 +87,7 @@ async def _signs_of_life(project: Project, agent: AgentSpec, forced: str | None)
     if agent.remote:
         async with Channel(agent.remote.url, key_of(agent.remote)) as channel:
             return await take_pulse(agent.remote, channel)
-    env = project.model_env
-    model = choose_model(forced=forced, requested=agent.model, settings=project.settings, env=env)
-    return await check_presence(model.ref, env)
+    return await check_presence(model_for(project, agent, forced).ref, project.model_env)
 
 
 def _in_one_line(error: Exception) -> str:
