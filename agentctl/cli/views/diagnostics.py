@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from agentctl.cli.output import plain
+from agentctl.cli.wrapping import wrapped
 from agentctl.flow.diagnostics import Diagnostic
 
 _STYLES = {"error": "bold red", "warning": "bold yellow"}
@@ -15,18 +16,20 @@ _LEAD = 30
 
 def show_diagnostics(diagnostics: Sequence[Diagnostic], console: Console) -> None:
     for diagnostic in diagnostics:
-        console.print(_render(diagnostic, max(console.width, 60)), soft_wrap=True)
+        console.print(_render(diagnostic, console), soft_wrap=True)
 
 
-def _render(found: Diagnostic, width: int) -> Text:
+def _render(found: Diagnostic, console: Console) -> Text:
+    width = max(console.width, 60)
     style = _STYLES[found.severity]
     gutter = " " * len(str(found.line))
     before, rest = _around(found.source, found.column - 1, width - len(gutter) - 5)
     marks = "^" * max(1, cell_len(rest[: found.length]))
+    place, label = plain(f"{found.file}:{found.line}:{found.column}: "), f"{found.severity}: "
     text = Text.assemble(
-        (plain(f"{found.file}:{found.line}:{found.column}: "), "bold"),
-        (f"{found.severity}: ", style),
-        plain(found.message),
+        (place, "bold"),
+        (label, style),
+        wrapped(plain(found.message), console, start=cell_len(place + label)),
         (f"\n {found.line} | ", "dim"),
         before + rest,
         (f"\n {gutter} | ", "dim"),
@@ -34,7 +37,9 @@ def _render(found: Diagnostic, width: int) -> Text:
     )
     if found.hint:
         text.append(f"\n {gutter} = ", "dim")
-        text.append(plain(found.hint).replace("\n", f"\n {gutter}   "), "cyan")
+        margin = len(gutter) + 4
+        hint = plain(found.hint).replace("\n", "\n" + " " * margin)
+        text.append(wrapped(hint, console, start=margin, indent=margin), "cyan")
     return text
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from agentctl.cli import output
 from agentctl.cli.views.agents import tools_text
+from agentctl.cli.wrapping import wrapped
 from agentctl.flow import plan
 from agentctl.flow.conditions import any_judged
 from agentctl.flow.outline import Row, outline
@@ -30,9 +31,9 @@ def show_dry_run(flow: plan.Plan, choices: Choices, missing: list[str]) -> None:
                 if model and model.target
                 else f"on {model.ref if model else 'a worker'}; tools: {tools}"
             )
-            lines.append(f"{below}{agent.id} ({agent.kind}) {where}")
+            lines.append(_detail(below, f"{agent.id} ({agent.kind}) {where}"))
         if (text := _text(row.node)) is not None:
-            lines.append(f"{below}{output.one_line(text, 200)}")
+            lines.append(_detail(below, output.one_line(text, 200)))
     output.result("\n".join(lines))
     for choice in {choice.ref: choice for choice in choices.values()}.values():
         own = f"Model: {choice.ref} ({choice.reason})"
@@ -59,6 +60,11 @@ def steps_json(flow: plan.Plan, choices: Choices) -> list[dict[str, Any]]:
                 step["agent"] = "Bash" if isinstance(node, plan.RunCommand) else f"@{node.name}"
             steps.append(step | {"prompt": _text(node)})
     return steps
+
+
+def _detail(guide: str, text: str) -> str:
+    lines = wrapped(text, output.console(), start=len(guide), indent=len(guide))
+    return guide + lines.replace("\n" + " " * len(guide), "\n" + guide)
 
 
 def _text(node: plan.Node) -> str | None:
