@@ -74,6 +74,11 @@ class Process:
         """Its standard error so far."""
         return self._files[2].read_text()
 
+    @property
+    def printed(self):
+        """Its standard output so far."""
+        return self._files[1].read_text()
+
     def signal(self, number=signal.SIGKILL):
         os.kill(self._process.pid, number)
 
