@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 AGENTCTL = (sys.executable, "-m", "agentctl")
 PEERS = {
@@ -82,12 +84,13 @@ def peer_python(name: str) -> Path:
     """The interpreter of a peer's own venv, which is made on first use."""
     venv = CHECKOUT / ".cache/peers" / name
     python, stamp, pins = venv / "bin/python", venv / "pins.txt", "\n".join(PEERS[name])
-    if not stamp.exists() or stamp.read_text() != pins:
-        print(f"Installing {' and '.join(PEERS[name])} in {venv}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
-        install = [python, "-m", "pip", "install", "--quiet", *PEERS[name]]
-        subprocess.run(install, stdout=sys.stderr, check=True)
-        stamp.write_text(pins)
+    with FileLock(venv.with_suffix(".lock")):
+        if not stamp.exists() or stamp.read_text() != pins:
+            print(f"Installing {' and '.join(PEERS[name])} in {venv}", file=sys.stderr)
+            subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
+            install = [python, "-m", "pip", "install", "--quiet", *PEERS[name]]
+            subprocess.run(install, stdout=sys.stderr, check=True)
+            stamp.write_text(pins)
     return python
 
 
