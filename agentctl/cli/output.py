@@ -1,13 +1,17 @@
 """All that is printed passes here: results to stdout, the rest to stderr, and text stays text."""
 
+import errno
 import io
 import json
+import logging
+import os
 import re
 import sys
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from agentctl.cli.interrupts import take_as_ctrl_c
 from agentctl.core.errors import AgentctlError
 
 if TYPE_CHECKING:
@@ -21,23 +25,37 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 class _Outlet(io.FileIO):
     """Drops what comes after a failed write, or the flush at exit would fail once more."""
 
-    _failed = False
+    def __init__(self, descriptor: int, *, has_results: bool) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._failed = False
+        # Progress that cannot be shown stops nothing, and nobody waits at a terminal that has gone.
+        self._matters = has_results and not self.isatty()
 
     def write(self, data: Any) -> int:
         try:
             return len(data) if self._failed else super().write(data)
         except OSError as error:
             self._failed = True
-            if isinstance(error, BrokenPipeError):
+            if isinstance(error, BrokenPipeError) or not self._matters:
                 return len(data)
-            raise
+            raise OSError(error.errno, error.strerror, "standard output") from None
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A message would land in the middle of the line that is being completed.
+        if "_AGENTCTL_COMPLETE" not in os.environ:
+            warn(record.getMessage())
 
 
 def prepare_streams() -> None:
-    """A reader that leaves early (`| head`) must not cut a run or a promotion short."""
+    """A reader that leaves early (`| head`, a closed terminal) must not cut a change short."""
+    take_as_ctrl_c()
+    journal = logging.getLogger("agentctl.journal")
+    journal.handlers, journal.propagate = [_Warnings()], False
     sys.stdout, sys.stderr = (
         io.TextIOWrapper(
-            io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False)),
+            io.BufferedWriter(_Outlet(stream.fileno(), has_results=stream is sys.stdout)),
             encoding=stream.encoding,
             errors="replace",
             line_buffering=True,
@@ -104,7 +122,8 @@ def error(failure: AgentctlError | OSError) -> None:
 
     if isinstance(failure, OSError):
         place = f"{failure.filename}: " if failure.filename else ""
-        hint = "Check that it exists, its permissions and the free space."
+        is_full = failure.errno in (errno.ENOSPC, errno.EDQUOT)
+        hint = "Free some space." if is_full else "Check that it exists, and its permissions."
         failure = AgentctlError(f"{place}{failure.strerror or failure}.", hint)
     if isinstance(failure, InvalidFlow):
         from agentctl.cli.views.diagnostics import show_diagnostics

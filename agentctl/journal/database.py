@@ -1,21 +1,25 @@
-"""The SQLite connection: durable commits, migrations, and errors in the user's words."""
+"""The SQLite connection: durable commits, migrations, and reading where nothing can be written."""
 
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from agentctl.core.errors import AgentctlError
+import msgspec
+
+from agentctl.journal import troubles
 from agentctl.journal.migrations import MIGRATIONS, Migration
 
-_BUSY_SECONDS = 60
-_HINTS = {
-    "SQLITE_BUSY": "Another program keeps it locked. Close that program and try again.",
-    "SQLITE_FULL": "Free some disk space, then go on with `agentctl resume`.",
-    "SQLITE_CORRUPT": "Move it aside to start a new history; your agents are not in it.",
-    "SQLITE_NOTADB": "Move it aside to start a new history; your agents are not in it.",
-}
+# SQLite waits this long at a time, deaf to signals.
+QUIET_SECONDS = 2.0
+PATIENCE_SECONDS = 60.0
+
+gives_up: ContextVar[Callable[[], bool]] = ContextVar("gives_up", default=lambda: False)
+"""Ends the wait for a lock early, for a caller whose Ctrl-C raises nothing."""
 
 
 class Database:
@@ -23,28 +27,39 @@ class Database:
         """Without a path it is empty and in memory, for reading a workspace that has no journal."""
         self._path = path
         self._migrations = migrations
-        with self._explained():
-            self._connection = sqlite3.connect(
-                path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None
-            )
-            self._connection.execute("PRAGMA synchronous = FULL")
+        self._only_reads = False
+        self._connection = _connect(":memory:")
+        if path is None:
             self._migrate()
+            return
+        try:
+            self._open_to_write(path)
+        except troubles.Unwritable:
+            if not os.access(path, os.R_OK):
+                raise
+            self._open_to_read(path)
 
     def close(self) -> None:
         self._connection.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        with self._explained():
-            return self._connection.execute(query, values).fetchall()
+        try:
+            return self._execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise troubles.explained(error, self._path) from error
 
     def stream(self, query: str, *values: object) -> Iterator[Any]:
         with self._explained():
-            yield from self._connection.execute(query, values)
+            yield from self._execute(query, values)
 
     def run(self, statement: str, *values: object) -> int:
         """Gives the number of the row inserted."""
-        with self._explained():
-            return self._connection.execute(statement, values).lastrowid or 0
+        if self._only_reads and self._path:
+            self._open_to_write(self._path)
+        try:
+            return self._execute(statement, values).lastrowid or 0
+        except sqlite3.DatabaseError as error:
+            raise troubles.explained(error, self._path) from error
 
     def run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         with self._explained():
@@ -53,17 +68,69 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.run("BEGIN IMMEDIATE")
-        with self._explained(), self._connection:
-            yield
+        try:
+            with self._connection:
+                yield
+        except sqlite3.DatabaseError as error:
+            raise troubles.explained(error, self._path) from error
+
+    def _execute(self, statement: str, values: Sequence[object]) -> sqlite3.Cursor:
+        began, has_said = time.monotonic(), False
+        while True:
+            try:
+                return self._connection.execute(statement, values)
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - began
+                if not troubles.is_locked(error) or waited > PATIENCE_SECONDS or gives_up.get()():
+                    raise
+            if waited >= QUIET_SECONDS and not has_said:
+                has_said = True
+                text = "Another program has locked %s. Waiting for up to %g seconds."
+                troubles.logger.warning(text, self._path, PATIENCE_SECONDS)
+            time.sleep(0.01)  # SQLite does not wait at all for some locks.
+
+    def _open_to_write(self, path: Path) -> None:
+        if path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            raise troubles.Unwritable(f"The journal {path} is read-only.", troubles.GET_ACCESS)
+        if _has_log(path):
+            # Closing a connection that may write folds the log into the file, also a refused one.
+            with self._trying(_uri(path, "mode=ro"), keep=False):
+                self._version()
+        with self._trying(path, keep=True):
+            self.rows("PRAGMA synchronous = FULL")
+            self._migrate()
+
+    def _open_to_read(self, path: Path) -> None:
+        """An older format is migrated in memory."""
+        # Without a log the file is whole, and `immutable` keeps SQLite from making one.
+        how = "mode=ro&readonly_shm=1" if _has_log(path) else "immutable=1"
+        with self._trying(_uri(path, how), keep=True):
+            if self._version() < len(self._migrations):
+                with closing(self._connection) as stored:
+                    self._connection = _connect(":memory:")
+                    stored.backup(self._connection)
+                self._migrate()
+        self._only_reads = True
+
+    @contextmanager
+    def _trying(self, target: Path | str, *, keep: bool) -> Iterator[None]:
+        """Uses another connection, and stays with it only if all goes well."""
+        before = self._connection, self._only_reads
+        with self._explained():
+            self._connection, self._only_reads = _connect(target), False
+            is_kept = False
+            try:
+                yield
+                is_kept = keep
+            finally:
+                (before[0] if is_kept else self._connection).close()
+                if not is_kept:
+                    self._connection, self._only_reads = before
 
     def _version(self) -> int:
         version: int = self.rows("PRAGMA user_version")[0][0]
         if version > len(self._migrations):
-            raise AgentctlError(
-                f"{self._path} was written by a newer agentctl (format {version}; "
-                f"this one reads up to {len(self._migrations)}).",
-                "Upgrade agentctl. The journal has not been changed.",
-            )
+            raise troubles.too_new(self._path, version, len(self._migrations))
         return version
 
     def _migrate(self) -> None:
@@ -83,9 +150,21 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
-            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-            raise AgentctlError(
-                f"The journal {self._path} cannot be used: {error}.",
-                _HINTS.get(code, "Check that its folder is writable and the disk is not full."),
-            ) from error
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise troubles.explained(error, self._path) from error
+
+
+def _connect(target: Path | str) -> sqlite3.Connection:
+    is_uri = isinstance(target, str)
+    return sqlite3.connect(target, timeout=QUIET_SECONDS, isolation_level=None, uri=is_uri)
+
+
+def _uri(path: Path, how: str) -> str:
+    return f"{path.absolute().as_uri()}?{how}"
+
+
+def _has_log(path: Path) -> bool:
+    try:
+        return Path(f"{path.resolve()}-wal").stat().st_size > 0
+    except OSError:
+        return False

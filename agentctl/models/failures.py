@@ -112,7 +112,10 @@ def _unreachable(error: api.ModelConnectionError, connection: Connection) -> Mod
     if broke_off(error):
         return ModelError(f"The connection to {address} keeps breaking off.", "Try again later.")
     if isinstance(error, api.ModelTimeoutError) and error.phase == "read":
-        return ModelError(f"{ref} stopped answering.", f"Check the server at {address}.")
+        return ModelError(
+            f"{ref} stopped answering.",
+            f"Check the server at {address}. With --timeout, a step gives up sooner.",
+        )
     name = ref.partition(":")[0]
     fix = "Start it with `ollama serve`" if name == "ollama" else "Check the network and the server"
     return ModelError(

@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, AgentInterrupted
-from agentctl.core.events import Notice, Reply, RunEnded, RunStarted
+from agentctl.core.events import Notice, Reply, RunEnded, RunStarted, RunStatus
 from agentctl.flow.interpreter import Ending, Interpreter
 from agentctl.flow.plan import RUN_DIR
+from agentctl.journal.database import gives_up
+from agentctl.journal.troubles import JournalError, decoding
 from agentctl.models.pool import ModelPool
+from agentctl.runs.backlog import Backlog
 from agentctl.runs.choices import Choices
 from agentctl.runs.crew import Crew
 from agentctl.runs.delivery import Courier
@@ -50,8 +54,11 @@ class Execution:
         run, project = self.run, self.run.project
         self._secrets = Secrets(self.secret_values, project.env)
         self._past = run.past(self._secrets)
-        store = partial(project.journal.runs.append, run.record)
-        self._stream = Stream(store, self._secrets, self.listeners, self._past.progress)
+        self._backlog = Backlog(partial(project.journal.runs.append, run.record), self._wind_down)
+        self._courier: Courier | None = None
+        self._stream = Stream(
+            self._backlog.store, self._secrets, self.listeners, self._past.progress
+        )
         self._granted = [*parse_rules(project.settings.allow), *run.options.allow]
         self._rules = Rules(self._granted)
         self._dirs = [run.scratch, *map(Path, (*project.settings.add_dirs, *run.options.add_dirs))]
@@ -66,6 +73,11 @@ class Execution:
 
     def to_its_end(self) -> Ending:
         """Run until it ends, pauses or is interrupted. Secrets are hidden in the result."""
+        with self.switch.on_signals():
+            return _without_secrets(copy_context().run(self._from_start_to_end), self._secrets)
+
+    def _from_start_to_end(self) -> Ending:
+        gives_up.set(lambda: self.switch.is_thrown or self._backlog.failure is not None)
         run, stream = self.run, self._stream
         run.options.models |= {name: choice.ref for name, choice in self.choices.items()}
         run.store_options()
@@ -74,9 +86,25 @@ class Execution:
         for notice in notices(run, self.choices, self._past, self._workbench):
             stream.publish(notice)
         ending = asyncio.run(self._interpret())
+        if ending.status != "completed":
+            ending = self._blaming_the_journal(ending)
         stream.publish(RunEnded(ending.status, ending.error, ending.redo))
+        if not self._backlog.flush(stream.show_again, lambda: self.switch.is_thrown):
+            return self._blaming_the_journal(ending)
         count_usage(run.project, stream.publish)
-        return _without_secrets(ending, self._secrets)
+        return ending
+
+    def _wind_down(self, failure: JournalError) -> None:
+        """Requests under way are paid for, so their answers are awaited. No other is sent."""
+        if self._courier:
+            self._courier.halt = str(failure)
+        self._stream.show_again(Notice(f"{failure.message} The run stops.", warning=True))
+
+    def _blaming_the_journal(self, ending: Ending) -> Ending:
+        if (failure := self._backlog.failure) is None:
+            return ending
+        status: RunStatus = "interrupted" if self.switch.is_thrown else "failed"
+        return replace(ending, status=status, output="", error=str(failure))
 
     async def _interpret(self) -> Ending:
         run, project = self.run, self.run.project
@@ -89,32 +117,47 @@ class Execution:
         interpreter = Interpreter(run.plan, values, self._host(crew, limits))
         work = asyncio.create_task(interpreter.run())
         self.switch.connect(work)
-        listening = asyncio.create_task(self._take_orders(crew, limits))
+        listening = asyncio.create_task(self._watch(work, crew, limits))
         try:
             return await work
         except (asyncio.CancelledError, AgentInterrupted):
             return interpreter.ending("interrupted")
+        except JournalError as error:
+            self._backlog.fail(error)
+            return interpreter.ending("failed")
         finally:
             listening.cancel()
             await crew.runtime.close()
             await self._workbench.aclose()
             await models.aclose()
 
-    async def _take_orders(self, crew: Crew, limits: RunLimits) -> None:
+    async def _watch(self, work: "asyncio.Task[Ending]", crew: Crew, limits: RunLimits) -> None:
+        while self._backlog.failure is None:
+            try:
+                self._take_orders(crew, limits)
+            except JournalError as error:
+                self._backlog.fail(error)
+            await asyncio.sleep(_ORDER_SECONDS)
+        is_idle = False
+        while not is_idle:
+            is_idle = not any(each.in_flight for each in crew.traffic.providers.values())
+            await asyncio.sleep(_ORDER_SECONDS)  # The last answer is still on its way to its step.
+        if not work.cancelling():
+            work.cancel()
+
+    def _take_orders(self, crew: Crew, limits: RunLimits) -> None:
         """From `stop` and `policy` in other processes."""
         run, orders = self.run, self.run.project.journal.orders
-        while True:
-            for number, order in orders.open(run.record).items():
-                if order.limits:
-                    run.options = run.options.updated(Options(limits=order.limits))
-                    run.store_options()
-                    limits.flags = run.options.limits
-                    crew.policy.follow(limits.of_run)
-                    self._stream.publish(Notice(f"New limits: {limits.of_run.describe()}"))
-                orders.remove(number)
-                if order.stop:
-                    self.switch.interrupt()
-            await asyncio.sleep(_ORDER_SECONDS)
+        for number, order in orders.open(run.record).items():
+            if order.limits:
+                run.options = run.options.updated(Options(limits=order.limits))
+                run.store_options()
+                limits.flags = run.options.limits
+                crew.policy.follow(limits.of_run)
+                self._stream.publish(Notice(f"New limits: {limits.of_run.describe()}"))
+            orders.remove(number)
+            if order.stop:
+                self.switch.interrupt()
 
     def _host(self, crew: Crew, limits: RunLimits) -> LocalHost:
         run = self.run
@@ -129,7 +172,7 @@ class Execution:
             grant=self._grant,
         )
         run.waiting = desk.waiting
-        courier = Courier(
+        courier = self._courier = Courier(
             crew=crew,
             choices=self.choices,
             limits=limits,
@@ -155,7 +198,8 @@ class Execution:
         if reference is None:
             return Reusable("", (), self._secrets)
         earlier = find_run(project, reference)
-        return Reusable(earlier.id, project.journal.runs.events(earlier), self._secrets)
+        with decoding(earlier.id):
+            return Reusable(earlier.id, project.journal.runs.events(earlier), self._secrets)
 
 
 def count_usage(project: Project, tell: Listener) -> None:

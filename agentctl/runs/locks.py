@@ -1,5 +1,8 @@
 """One process at a time owns a run. The system frees the lock when that process dies."""
 
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,41 +23,53 @@ def scratch_dir(project: Project, run: str) -> Path:
 
 
 def take(project: Project, run: str) -> "BaseFileLock":
-    lock = _try_lock(project, run, _PATIENCE_SECONDS)
-    if lock is None:
-        raise AgentctlError(
-            f"Run {run} is still running in another process.",
-            "Wait for it to end, or stop it there with Ctrl-C.",
-        )
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(_path(project, run), thread_local=False)
+    with project.explaining_refusals():
+        try:
+            lock.acquire(timeout=_PATIENCE_SECONDS, poll_interval=0.01)
+        except Timeout:
+            raise AgentctlError(
+                f"Run {run} is still running in another process.",
+                "Wait for it to end, or stop it there with Ctrl-C.",
+            ) from None
     return lock
 
 
 def is_held(project: Project, run: str) -> bool:
-    if lock := _try_lock(project, run, 0.05):
-        lock.release()
-    return lock is None
+    with _looking(project, run) as held:
+        return held
 
 
 def with_true_status(project: Project, run: RunRecord) -> RunRecord:
     """A run whose process died is interrupted, though it could not say so."""
     if run.status != "running" or ((link := project.journal.links.of(run)) and link.is_open):
         return run
-    if (lock := _try_lock(project, run.id, 0.05)) is None:
-        return run
-    try:
+    with _looking(project, run.id) as held:
+        if held:
+            return run
         # It may have ended in good order since it was read.
         run = project.journal.runs.starting_with(run.id)[0]
         return replace(run, status="interrupted") if run.status == "running" else run
-    finally:
-        lock.release()
 
 
-def _try_lock(project: Project, run: str, seconds: float) -> "BaseFileLock | None":
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(project.workspace.state_dir / "locks" / f"{run}.lock", thread_local=False)
+@contextmanager
+def _looking(project: Project, run: str) -> Iterator[bool]:
+    """Whether a process owns the run. Unlike a `FileLock`, this needs no right to write."""
     try:
-        lock.acquire(timeout=seconds, poll_interval=0.01)
-    except Timeout:
-        return None
-    return lock
+        file = _path(project, run).open("rb")
+    except FileNotFoundError:
+        yield False
+        return
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            held = False
+        except BlockingIOError:
+            held = True
+        yield held
+
+
+def _path(project: Project, run: str) -> Path:
+    return project.workspace.state_dir / "locks" / f"{run}.lock"

@@ -1,9 +1,10 @@
 """A workspace with its settings and journal: what every command starts from."""
 
+import errno
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from agentctl.catalog import trust
 from agentctl.catalog.catalog import Catalog, Resolution
@@ -13,11 +14,28 @@ from agentctl.core.errors import AgentctlError, AgentNotFound, InvalidInput
 from agentctl.core.settings import Settings
 from agentctl.core.text import did_you_mean
 from agentctl.journal.journal import Journal
+from agentctl.journal.removals import Removal
+from agentctl.journal.troubles import FREE_SPACE, GET_ACCESS, JournalError, Unwritable, logger
 from agentctl.runs.changes import Change, finish_pending
 from agentctl.runs.clock import local_time
 from agentctl.runs.search.suggestions import Suggestions
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_QUIET_SECONDS = 5
 _LOCK_SECONDS = 120
+
+
+class _Unreadable(Journal):
+    """Lets a command start without its journal: no run is in Temporal, and all else raises."""
+
+    def __init__(self, error: JournalError) -> None:
+        empty = Journal(None)
+        self.links, self.close, self._error = empty.links, empty.close, error
+
+    def __getattr__(self, _: str) -> NoReturn:
+        raise self._error
 
 
 class Project:
@@ -27,6 +45,7 @@ class Project:
         self._journal_path = self.workspace.state_dir / "journal.db"
         self._journal: Journal | None = None
         self._on_disk = False
+        self._has_warned = False
 
     @cached_property
     def settings(self) -> Settings:
@@ -64,11 +83,27 @@ class Project:
     def journal(self) -> Journal:
         """Empty and in memory until something is written, so that reading creates nothing."""
         if self._journal is None:
-            if self._journal_path.exists():
-                with self._lock() if self._journal_path.stat().st_size == 0 else nullcontext():
-                    self._open_on_disk()
+            if self._has_journal():
+                self._open_on_disk()
             self._journal = self._journal or Journal(None)
         return self._journal
+
+    def _has_journal(self) -> bool:
+        try:
+            return self._journal_path.stat().st_size > 0
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except PermissionError as error:
+            raise JournalError(
+                f"The journal {self._journal_path} cannot be read: {error.strerror}.",
+                f"Its owner can open {self.workspace.state_dir} to others with chmod.",
+            ) from error
+
+    def do_without_journal(self, error: JournalError) -> None:
+        """For what can be told from the agent files and the registry alone."""
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("%s Counts may be behind; `agentctl runs` says more.", error.message)
 
     def look_again(self) -> None:
         """For a command that watches: another process may have made the journal since."""
@@ -82,9 +117,25 @@ class Project:
 
     def recover(self) -> None:
         """Finish the change of a process that died, so that nobody sees half of it."""
-        if self.journal.pending():
-            with self._lock():
-                finish_pending(self.workspace, self.journal)
+        try:
+            is_pending = self.journal.pending()
+        except JournalError as error:
+            self.close()
+            self._journal = _Unreadable(error)
+            self.do_without_journal(error)
+            return
+        try:
+            if is_pending:
+                self.require_writable()
+        except Unwritable as error:
+            logger.warning(
+                "%s A change to the agents stays half done until it can be.", error.message
+            )
+
+    def require_writable(self) -> None:
+        """Raises what a change would meet, so that nothing is paid for first."""
+        with self._writing():
+            pass
 
     def catalog(self) -> Catalog:
         """The agents as they are now."""
@@ -94,7 +145,7 @@ class Project:
         try:
             return (catalog or self.catalog()).resolve(written)
         except AgentNotFound as error:
-            removals = [] if error.broken_file else self.journal.removals.restorable(error.name)
+            removals = [] if error.broken_file else self._restorable(error.name)
             for removal in removals:
                 by = f" by run {removal.run}" if removal.run else ""
                 near = f" {error.hint}" if (error.hint or "").startswith("Did you") else ""
@@ -104,8 +155,16 @@ class Project:
                     f"Bring it back with `agentctl restore {removal.name}`.{near}",
                 ) from None
             if not error.broken_file:
-                error.hint = self._suggestions.hint_for(error.name, error.hint)
+                with suppress(JournalError):
+                    error.hint = self._suggestions.hint_for(error.name, error.hint)
             raise
+
+    def _restorable(self, name: str) -> list[Removal]:
+        try:
+            return self.journal.removals.restorable(name)
+        except JournalError as error:
+            self.do_without_journal(error)
+            return []
 
     @cached_property
     def _suggestions(self) -> Suggestions:
@@ -114,12 +173,26 @@ class Project:
     @contextmanager
     def changing(self) -> Iterator[Change]:
         """Collect a change under the workspace's lock. It happens at the end, or not at all."""
-        with self._lock():
-            self._open_on_disk()
-            finish_pending(self.workspace, self.journal)
+        with self._writing():
             change = Change(self.workspace, self.journal, self.catalog())
             yield change
-            change.commit()
+            try:
+                change.commit()
+            except JournalError as error:
+                is_noted = self.journal.pending()
+                fate = (
+                    "The next command finishes the change." if is_noted else "Nothing was changed."
+                )
+                raise type(error)(f"{error.message} {fate}", error.hint) from error
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock():
+            self._open_on_disk()
+            with self.journal.transaction():
+                pass  # A journal that was opened for reading says here why it is not writable.
+            finish_pending(self.workspace, self.journal)
+            yield
 
     def _open_on_disk(self) -> None:
         if not self._on_disk:
@@ -128,23 +201,43 @@ class Project:
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
-        from filelock import FileLock, Timeout
+        from filelock import FileLock
 
         state = self.workspace.state_dir
-        # The journal holds every prompt and answer, which other accounts have no need to read.
-        state.mkdir(mode=0o700, exist_ok=True)
-        lock = FileLock(state / "workspace.lock")
-        try:
-            lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.01)
-        except Timeout:
-            raise AgentctlError(
-                f"Another agentctl has held {lock.lock_file} for {_LOCK_SECONDS} seconds.",
-                "End that process if it hangs, and try again.",
-            ) from None
-        try:
-            ignore = state / ".gitignore"
-            if not ignore.exists() or not ignore.stat().st_size:
-                ignore.write_text("*\n")
+        lock, ignore = FileLock(state / "workspace.lock"), state / ".gitignore"
+        with ExitStack() as held:
+            with self.explaining_refusals():
+                # The journal holds every prompt and answer, which others have no need to read.
+                state.mkdir(mode=0o700, exist_ok=True)
+                held.enter_context(_acquired(lock))
+                if not ignore.exists() or not ignore.stat().st_size:
+                    ignore.write_text("*\n")
             yield
-        finally:
-            lock.release()
+
+    @contextmanager
+    def explaining_refusals(self) -> Iterator[None]:
+        """Around a write to the workspace's own folder."""
+        try:
+            yield
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            raise Unwritable(
+                f"{self.workspace.state_dir} cannot be written: {error.strerror}.",
+                FREE_SPACE if is_full else GET_ACCESS,
+            ) from error
+
+
+def _acquired(lock: "BaseFileLock") -> AbstractContextManager[object]:
+    from filelock import Timeout
+
+    with suppress(Timeout):
+        return lock.acquire(timeout=_QUIET_SECONDS, poll_interval=0.01)
+    text = "Another agentctl is changing this workspace. Waiting for up to %d seconds."
+    logger.warning(text, _LOCK_SECONDS)
+    try:
+        return lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.01)
+    except Timeout:
+        raise AgentctlError(
+            f"Another agentctl has held {lock.lock_file} for {_LOCK_SECONDS} seconds.",
+            "End that process if it hangs, and try again.",
+        ) from None

@@ -14,6 +14,7 @@ from agentctl.core.events import Asked
 from agentctl.core.limits import EMBEDDED_CONTEXT_CHARACTERS
 from agentctl.flow.plan import Plan
 from agentctl.journal.runs import RunRecord
+from agentctl.journal.troubles import decoding
 from agentctl.runs import locks
 from agentctl.runs.changes import Change
 from agentctl.runs.choices import Choices
@@ -43,7 +44,8 @@ class Run:
         return locks.scratch_dir(self.project, self.record.id)
 
     def past(self, secrets: Secrets) -> Past:
-        return Past(self.project.journal.runs.events(self.record), secrets, self.scratch)
+        with decoding(self.record.id):
+            return Past(self.project.journal.runs.events(self.record), secrets, self.scratch)
 
     def store_options(self) -> None:
         self.project.journal.runs.store_options(self.record, msgspec.json.encode(self.options))
@@ -91,8 +93,10 @@ def reopen(project: Project, record: RunRecord) -> Iterator[Run]:
                 f"Run {record.id} has completed, so there is nothing to resume.",
                 f"`agentctl logs {record.id}` shows it.",
             )
-        plan, options = project.journal.runs.stored(record)
-        decode = msgspec.json.decode
-        yield Run(project, record, decode(plan, type=Plan), decode(options, type=Options), True)
+        stored_plan, stored_options = project.journal.runs.stored(record)
+        with decoding(record.id):
+            plan = msgspec.json.decode(stored_plan, type=Plan)
+            options = msgspec.json.decode(stored_options, type=Options)
+        yield Run(project, record, plan, options, resumed=True)
     finally:
         lock.release()

@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -12,20 +13,31 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class StopSwitch:
     def __init__(self) -> None:
         self._work: asyncio.Task[Any] | None = None
-        self._thrown = False
+        self.is_thrown = False
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """Signals are taken only on the main thread, which is the command line's."""
+        is_main = threading.current_thread() is threading.main_thread()
+        before = {
+            number: signal.signal(number, lambda *_: self.interrupt())
+            for number in _SIGNALS
+            # An ignored signal stays ignored: that is how nohup works.
+            if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     def connect(self, work: "asyncio.Task[Any]") -> None:
-        """Signals are taken only on the main thread, which is the command line's."""
         self._work = work
-        if self._thrown:
+        if self.is_thrown:
             self._cancel()
-        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            # An ignored signal stays ignored: that is how nohup works.
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                work.get_loop().add_signal_handler(number, self._cancel)
 
     def interrupt(self) -> None:
-        self._thrown = True
+        self.is_thrown = True
         if self._work:
             with suppress(RuntimeError):  # Its loop has closed, and so it has ended.
                 self._work.get_loop().call_soon_threadsafe(self._cancel)

@@ -1,5 +1,6 @@
 """How often agents were called. The journal is the record; the registry catches up with it."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from agentctl.catalog.registry import new_entry
 from agentctl.core.agent import NAMESPACE, AgentSpec
 from agentctl.journal.calls import Selection, Tally, Transfer
 from agentctl.journal.journal import Journal
+from agentctl.journal.troubles import JournalError
 from agentctl.runs.changes import Change
 from agentctl.runs.clock import iso_time, today
 from agentctl.runs.project import Project
@@ -22,7 +24,15 @@ class Use:
 
 def uses(project: Project, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
     """What the registry says of each agent, plus the calls that it does not have yet."""
-    journal = project.journal
+    try:
+        return _uses(project.journal, catalog, agents)
+    except JournalError as error:
+        project.do_without_journal(error)
+        with closing(Journal(None)) as empty:
+            return _uses(empty, catalog, agents)
+
+
+def _uses(journal: Journal, catalog: Catalog, agents: list[AgentSpec]) -> list[Use]:
     uncounted = journal.calls.uncounted_by_agent(
         "builtin", "plugin", "permanent", "claude", "remote"
     )
