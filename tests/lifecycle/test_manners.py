@@ -140,3 +140,9 @@ def test_help_and_list_load_nothing_heavy(cli, command):
     assert "typer" in loaded
     heavy = {"asyncio", "httpx", "httpx2", "pydantic", "pydantic_ai", "openai", "anthropic"}
     assert not loaded & {*heavy, "xllamacpp", "numpy"}
+
+
+def test_a_plain_run_does_not_load_what_search_needs():
+    code = "import sys, agentctl.cli.conduct; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "numpy" not in loaded

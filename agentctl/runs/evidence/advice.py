@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.core.agent import AgentSpec
@@ -11,9 +12,11 @@ from agentctl.runs.agent_files import Stored
 from agentctl.runs.doctor.wording import is_vague
 from agentctl.runs.evidence.reliability import Reliability
 from agentctl.runs.project import Project
-from agentctl.runs.search.finder import Finder
 from agentctl.runs.search.likeness import Twin, twins_among
 from agentctl.runs.usage import temp_calls
+
+if TYPE_CHECKING:  # It loads numpy, which a plain run does not need.
+    from agentctl.runs.search.finder import Finder
 
 PROMOTE, SKIP = "promote", "skip"
 _RELIABLE = 0.75
@@ -59,7 +62,7 @@ class Advice:
 
 
 def advise(
-    project: Project, agents: Sequence[Stored], others: Sequence[AgentSpec], finder: Finder | None
+    project: Project, agents: Sequence[Stored], others: Sequence[AgentSpec], finder: "Finder | None"
 ) -> list[Advice]:
     """`finder` is one over `others`. Without it only copies and near copies are noticed."""
     specs = [agent.parsed.spec("temp", path=agent.path) for agent in agents]

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import card_of
-from agentctl.runs.search.finder import Finder
 from agentctl.search.profile import as_words
+
+if TYPE_CHECKING:  # It loads numpy, which a plain run does not need.
+    from agentctl.runs.search.finder import Finder
 
 _SHARED_PERCENT = 90
 # Chinese and Japanese have no spaces, so there each character stands for a word.
@@ -41,7 +43,7 @@ class Twin:
 
 
 def twins_among(
-    agents: Sequence[AgentSpec], others: Sequence[AgentSpec], finder: Finder | None
+    agents: Sequence[AgentSpec], others: Sequence[AgentSpec], finder: "Finder | None"
 ) -> list[list[Twin]]:
     """For each agent its twins among `others`, the surest first. `finder` is one over `others`."""
     versions = [other.version for other in others]
