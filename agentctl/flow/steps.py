@@ -39,7 +39,7 @@ async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Ho
         guarded=lane.guarded,
         queue=node.queue,
     )
-    result = replace(result, outcome=await host.call_agent(call))
+    result.outcome = await host.call_agent(call)
     if result.outcome.status != "passed":
         return result
     if not result.text.strip():
@@ -83,7 +83,8 @@ async def run_command(node: plan.RunCommand, lane: Lane, host: Host) -> Result:
         guarded=lane.guarded,
         queue=node.queue,
     )
-    return replace(result, outcome=await host.run_command(command))
+    result.outcome = await host.run_command(command)
+    return result
 
 
 def _settled(result: Result, outcome: Outcome, host: Host) -> Result:

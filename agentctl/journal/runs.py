@@ -10,6 +10,7 @@ from agentctl.core.errors import InvalidInput
 from agentctl.core.events import AgentChosen, Event, RunEnded, RunStarted, RunStatus
 from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
+from agentctl.journal.durability import needs_sync
 from agentctl.journal.signals import Signals
 from agentctl.journal.versions import Versions
 
@@ -50,9 +51,17 @@ class Runs:
         return record
 
     def append(self, run: RunRecord, event: Event) -> None:
-        """When this returns, the event and all that follows from it are on disk."""
-        with self._db.transaction():
+        """Commits the event with all that follows from it, and syncs them if it `needs_sync`."""
+        if needs_sync(event):
+            with self._db.transaction():
+                self.append_within(run, event)
+            return
+        # Nothing is stored beside such an event, so its one statement is its transaction.
+        self._db.run("PRAGMA synchronous = NORMAL")
+        try:
             self.append_within(run, event)
+        finally:
+            self._db.run("PRAGMA synchronous = FULL")
 
     def add_whole(self, run: str, flow: str, events: Sequence[Event]) -> None:
         """A run that has already ended, and has no Plan."""

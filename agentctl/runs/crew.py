@@ -1,20 +1,23 @@
 """A run's agents as types of its runtime, each with the policy that holds for it."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial, reduce
 
 from agentctl.core.agent import AgentSpec
 from agentctl.flow import prompts
 from agentctl.runs.limits import RunLimits
+from agentctl.runs.past import callee_of
 from agentctl.runtime.actors import ModelActor, ShellActor, Surroundings
 from agentctl.runtime.gate import Traffic
 from agentctl.runtime.mailbox import Kind
 from agentctl.runtime.member import Member
+from agentctl.runtime.open_files import make_room
 from agentctl.runtime.policy import Amount, Policy
 from agentctl.runtime.runtime import Runtime
 
 _SHELL = "Bash"
+_FREE = nullcontext()
 
 JUDGE = AgentSpec(
     id="judge", name="judge", kind="builtin", description="", prompt=prompts.JUDGE, tools=()
@@ -25,6 +28,7 @@ class Crew:
     def __init__(
         self, around: Surroundings, limits: RunLimits, spent: Mapping[str | None, Amount]
     ) -> None:
+        make_room(limits.of_run.max_parallel or 0)
         self.runtime = Runtime()
         self.runtime.start()
         self.traffic = Traffic()
@@ -38,7 +42,7 @@ class Crew:
     def enlist(self, agent: AgentSpec | None, model: str | None) -> tuple[str, Member]:
         """The type that serves an agent, or for None the shell, and its member of the workflow."""
         # A flow and its sub-flow may each have their own agent of one name; they share a policy.
-        identity = (agent.id, agent.version) if agent else (_SHELL, "")
+        identity = (agent.id, callee_of(agent).version) if agent else (_SHELL, "")
         if identity[0] not in self._members:
             name = agent.name if agent else _SHELL
             own = self._limits.of_agent(agent) if agent else None
@@ -61,8 +65,5 @@ class Crew:
     @asynccontextmanager
     async def slot(self, member: Member) -> AsyncIterator[None]:
         """The agent's own first, so that its waiting steps hold none of the run's."""
-        async with AsyncExitStack() as held:
-            for policy in (member.policy, self.policy):
-                if policy.slots:
-                    await held.enter_async_context(policy.slots)
+        async with member.policy.slots or _FREE, self.policy.slots or _FREE:
             yield

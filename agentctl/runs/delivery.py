@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import BudgetExceeded
 from agentctl.core.events import (
     Asked,
-    Callee,
     Charged,
     Purpose,
     StepFinished,
@@ -17,6 +16,7 @@ from agentctl.core.events import (
 )
 from agentctl.core.limits import MAX_TURNS
 from agentctl.core.model import Usage
+from agentctl.core.settings import Limits
 from agentctl.flow import prompts
 from agentctl.flow.host import AgentCall, Command, Halted, Paused, Question
 from agentctl.models.choice import ModelChoice
@@ -24,8 +24,7 @@ from agentctl.runs.choices import Choices, requested_for
 from agentctl.runs.crew import JUDGE, Crew
 from agentctl.runs.desk import Desk
 from agentctl.runs.limits import RunLimits
-from agentctl.runs.past import Past, Request
-from agentctl.runs.progress import Progress
+from agentctl.runs.past import Past, Request, callee_of
 from agentctl.runs.secrets import Secrets
 from agentctl.runs.stream import Stream
 from agentctl.runs.supervisor import StepSupervisor
@@ -40,6 +39,20 @@ from agentctl.runtime.policy import Amount
 
 def text_of(request: Request) -> str:
     return request.script if isinstance(request, Command) else request.prompt
+
+
+@dataclass(slots=True)
+class _Step:
+    """A request, and who is to answer it."""
+
+    request: Request
+    purpose: Purpose
+    digest: str
+    agent: AgentSpec | None
+    """None for a command or a judge."""
+    model: ModelChoice | None
+    recipient: AgentId
+    member: Member
 
 
 @dataclass(kw_only=True)
@@ -57,6 +70,9 @@ class Courier:
     """Makes of a prompt or script, as it is journalled, what is really sent."""
     shortfall: Amount | None = None
     """What the request needed that last found no room in a budget."""
+    _step_limits: dict[tuple[AgentSpec | None, Limits], Limits] = field(
+        default_factory=dict, init=False
+    )
 
     def model_for(self, request: Request) -> ModelChoice | None:
         return None if isinstance(request, Command) else self._choice(request)
@@ -67,17 +83,13 @@ class Courier:
 
     async def deliver(self, request: Request, text: str, *, last: bool) -> StepFinished:
         """`last` says that no retry follows a failure."""
-        model = self.model_for(request)
-        agent_type, member = self.crew.enlist(
-            _agent_of(request) or JUDGE if model else None, model.ref if model else None
-        )
-        async with self.crew.slot(member):
+        step = self._prepare(request)
+        async with self.crew.slot(step.member):
             self._refuse_if_halted()
-            started = self._start(request, text)
+            self.stream.publish(self._started(step, text))
             began = time.monotonic()
-            recipient = AgentId(agent_type, request.key)
-            done = await self._send(request, self.outgoing(text), recipient, member)
-            finished = self._finish(request, started, done, time.monotonic() - began)
+            done = await self._send(step, self.outgoing(text))
+            finished = _finished(step, done, time.monotonic() - began)
             finished.final = last and not done.halts
             self.stream.publish(finished)
             if done.halts:
@@ -88,68 +100,41 @@ class Courier:
         if self.halt:
             raise Halted(self.halt)
 
-    def _start(self, request: Request, text: str) -> StepStarted:
-        model, agent = self.model_for(request), _agent_of(request)
+    def _prepare(self, request: Request) -> _Step:
+        agent, model = _agent_of(request), self.model_for(request)
+        agent_type, member = (
+            self.crew.enlist(agent or JUDGE, model.ref) if model else self.crew.enlist(None, None)
+        )
+        recipient, digest = AgentId(agent_type, request.key), self.past.digest(request)
+        return _Step(request, _purpose_of(request), digest, agent, model, recipient, member)
+
+    def _started(self, step: _Step, text: str) -> StepStarted:
+        request, model = step.request, step.model
         is_as_written = text == text_of(request)
-        digest = self.past.digest(request) + ("" if is_as_written else self.past.digest_of(text))
-        earlier = self.past.progress.of(request.key)
-        started = StepStarted(
+        digest = step.digest + ("" if is_as_written else self.past.digest_of(text))
+        delegated = bool(model and model.delegates)
+        return StepStarted(
             request.key,
-            _purpose_of(request),
+            step.purpose,
             request.label,
             request.shown if isinstance(request, Command) and is_as_written else text,
             model.ref if model else None,
-            agent.id if agent else None,
+            step.agent.id if step.agent else None,
             digest,
-            continues=earlier.can_continue(digest, bool(model and model.delegates)),
-            delegated=bool(model and model.delegates),
+            continues=self.past.progress.of(request.key).can_continue(digest, delegated),
+            delegated=delegated,
         )
-        self.stream.publish(started)
-        return started
 
-    def _finish(
-        self, request: Request, started: StepStarted, done: Done, seconds: float
-    ) -> StepFinished:
-        finished = StepFinished(
-            request.key,
-            started.purpose,
-            request.label,
-            self.past.digest(request),
-            done.outcome,
-            seconds=round(seconds, 3),
-            usage=done.usage,
-            model=started.model,
-            restart=done.restart,
-        )
-        if agent := _agent_of(request):
-            finished.agent = Callee(agent.id, agent.kind, agent.version)
-        elif isinstance(request, Question) and done.outcome.status == "passed":
-            trusted = self._choice(request).offers_tools
-            finished.judgement = prompts.read_judgement(
-                done.outcome.output, request.options, trusted=trusted
-            )
-        return finished
-
-    async def _send(self, request: Request, text: str, recipient: AgentId, member: Member) -> Done:
-        def on_wait(waiting: bool) -> None:
-            member.wait(waiting)
-            self.stream.publish(StepWaits(request.key, waiting))
-
-        own_timeout = None if isinstance(request, Question) else request.timeout
-        seconds = (
-            own_timeout or member.policy.timeout or self.limits.of_step(_agent_of(request)).seconds
-        )
-        progress, deadline = self.past.progress.of(request.key), Deadline(seconds, on_wait)
-        before = list(progress.unbilled)
+    async def _send(self, step: _Step, text: str) -> Done:
+        request = step.request
+        before = list(self.past.progress.of(request.key).unbilled)
         message = (
-            Script(
-                text, self.secrets.hide(request.shown), self.stream.text_of(request.key), deadline
-            )
+            self._script(step, request, text)
             if isinstance(request, Command)
-            else self._prompt(request, text, member, progress, deadline)
+            else self._prompt(step, self._choice(request), text)
         )
         try:
-            done: Done = await self.crew.runtime.call(message, recipient)
+            done: Done = await self.crew.runtime.call(message, step.recipient)
         except BudgetExceeded as over:
             self.shortfall = Amount(*over.needed)
             asked = Asked(request.key, request.label, str(over), kind="budget", rule=over.remedy)
@@ -160,25 +145,24 @@ class Courier:
             self.stream.publish(StepWaits(request.key, True))
             raise
         finally:
-            self.crew.runtime.forget(recipient)
-        return replace(done, usage=Usage.total([*before, done.usage])) if done.usage else done
+            self.crew.runtime.forget(step.recipient)
+        if before and done.usage:
+            return replace(done, usage=Usage.total([*before, done.usage]))
+        return done
 
-    def _prompt(
-        self,
-        request: AgentCall | Question,
-        text: str,
-        member: Member,
-        progress: Progress,
-        deadline: Deadline,
-    ) -> Prompt:
-        key, model, agent = request.key, self._choice(request), _agent_of(request)
-        limits = self.limits.of_step(agent)
+    def _script(self, step: _Step, command: Command, text: str) -> Script:
+        shown, on_text = self.secrets.hide(command.shown), self.stream.text_of(command.key)
+        return Script(text, shown, on_text, self._deadline(step))
+
+    def _prompt(self, step: _Step, model: ModelChoice, text: str) -> Prompt:
+        key, agent, member = step.request.key, step.agent, step.member
+        limits, deadline = self._limits_of(agent), self._deadline(step)
         return Prompt(
             text=text,
             shown=self.secrets.hide(text),
             deadline=deadline,
             model=model,
-            with_tools=_purpose_of(request) == "agent" and model.offers_tools,
+            with_tools=step.purpose == "agent" and model.offers_tools,
             max_turns=limits.max_turns or MAX_TURNS,
             max_tokens=limits.max_tokens,
             on_text=self.stream.text_of(key),
@@ -195,14 +179,51 @@ class Courier:
             ),
             keeper=StepSupervisor(
                 key,
-                request.label,
-                progress,
+                step.request.label,
+                self.past.progress.of(key),
                 stream=self.stream,
                 secrets=self.secrets,
                 desk=self.desk,
                 deadline=deadline,
             ),
         )
+
+    def _deadline(self, step: _Step) -> Deadline:
+        def on_wait(waiting: bool) -> None:
+            step.member.wait(waiting)
+            self.stream.publish(StepWaits(step.request.key, waiting))
+
+        own = None if isinstance(step.request, Question) else step.request.timeout
+        seconds = own or step.member.policy.timeout or self._limits_of(step.agent).seconds
+        return Deadline(seconds, on_wait)
+
+    def _limits_of(self, agent: AgentSpec | None) -> Limits:
+        """Worked out once for an agent, and again when `agentctl policy` changes the flags."""
+        key = agent, self.limits.flags
+        if (limits := self._step_limits.get(key)) is None:
+            limits = self._step_limits[key] = self.limits.of_step(agent)
+        return limits
+
+
+def _finished(step: _Step, done: Done, seconds: float) -> StepFinished:
+    request, model = step.request, step.model
+    finished = StepFinished(
+        request.key,
+        step.purpose,
+        request.label,
+        step.digest,
+        done.outcome,
+        seconds=round(seconds, 3),
+        usage=done.usage,
+        agent=callee_of(step.agent) if step.agent else None,
+        model=model.ref if model else None,
+        restart=done.restart,
+    )
+    if isinstance(request, Question) and model and done.outcome.status == "passed":
+        finished.judgement = prompts.read_judgement(
+            done.outcome.output, request.options, trusted=model.offers_tools
+        )
+    return finished
 
 
 def _agent_of(request: Request) -> AgentSpec | None:

@@ -99,7 +99,7 @@ class LocalHost:
         if finished := self._past.result(request):
             self._stream.show_again(finished)
             return finished
-        model = self._courier.model_for(request)
+        model = self._courier.model_for(request) if self._reusable else None
         earlier = model and self._reusable.take(request.key, self._past.digest(request), model.ref)
         if not earlier:
             return None

@@ -3,18 +3,26 @@
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from agentctl.core import events
-from agentctl.core.events import Answered, Asked, Event, Reply, StepFinished, StepStarted
+from agentctl.core.agent import AgentSpec
+from agentctl.core.events import Answered, Asked, Callee, Event, Reply, StepFinished, StepStarted
 from agentctl.flow.host import AgentCall, Command, Question
 from agentctl.runs.person import Inquiry
 from agentctl.runs.progress import Progresses
 from agentctl.runs.secrets import Secrets
 
 Request = AgentCall | Command | Question
+
+
+@lru_cache(maxsize=1024)
+def callee_of(agent: AgentSpec) -> Callee:
+    """Kept, since a version is a hash of the whole definition."""
+    return Callee(agent.id, agent.kind, agent.version)
 
 
 class Past:
@@ -61,7 +69,7 @@ class Past:
         """The same for the same request, also with a new secret or in a moved workspace."""
         match request:
             case AgentCall():
-                text = f"{request.agent.version}\n{request.prompt}"
+                text = f"{callee_of(request.agent).version}\n{request.prompt}"
             case Command():
                 text = request.shown
             case Question():
@@ -118,6 +126,9 @@ class Reusable:
         self._answers: dict[tuple[str, str | None], deque[StepFinished]] = defaultdict(deque)
         for event in passed.values():
             self._answers[event.digest, event.model].append(event)
+
+    def __bool__(self) -> bool:
+        return bool(self._answers)
 
     def take(self, key: str, digest: str, model: str) -> StepFinished | None:
         answers = self._answers.get((digest, model))

@@ -53,7 +53,11 @@ class Secrets:
         self._mark = _any_of(self._values)
 
     def hide(self, text: str) -> str:
-        return self._secret.sub(lambda found: self._placeholders[found[0]], text)
+        # Nearly all text has no secret in it, which `in` finds out many times sooner.
+        for form in self._placeholders:
+            if form in text:
+                return self._secret.sub(lambda found: self._placeholders[found[0]], text)
+        return text
 
     def reveal(self, text: str, quoted: Callable[[str], str] = str) -> str:
         return self._mark.sub(lambda found: quoted(self._values[found[0]]), text)
@@ -74,13 +78,12 @@ class Secrets:
             case list():
                 return [self._rewrite(item, change) for item in value]
             case msgspec.Struct():
-                fields = msgspec.structs.asdict(value)
                 texts = {
                     name: self._rewrite(item, change)
-                    for name, item in fields.items()
-                    if name in _TEXT_FIELDS or isinstance(item, msgspec.Struct)
+                    for name, item in msgspec.structs.asdict(value).items()
+                    if item and (name in _TEXT_FIELDS or isinstance(item, msgspec.Struct))
                 }
-                return msgspec.structs.replace(value, **texts)
+                return msgspec.structs.replace(value, **texts) if texts else value
         return value
 
 

@@ -1,8 +1,8 @@
 """A call's timeout. Waiting for a person, a rate, a retry or a budget does not use it up."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 
 class Deadline:
@@ -17,10 +17,9 @@ class Deadline:
     def expired(self) -> bool:
         return self._timeout is not None and self._timeout.expired()
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with asyncio.timeout(self.seconds) as self._timeout:
-            yield
+    def running(self) -> asyncio.Timeout:
+        self._timeout = asyncio.timeout(self.seconds)
+        return self._timeout
 
     @contextmanager
     def suspended(self, *, is_waiting: bool = True) -> Iterator[None]:

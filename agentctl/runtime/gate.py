@@ -1,13 +1,12 @@
 """Admits requests to models: within the rate, the provider's patience and every budget."""
 
 import asyncio
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from agentctl.core.errors import BudgetExceeded
 from agentctl.core.model import Usage
@@ -25,6 +24,11 @@ class Traffic:
     def __init__(self) -> None:
         self.providers: dict[str, Backpressure] = defaultdict(Backpressure)
         self._changed = asyncio.Event()
+        self._lines: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+
+    def line(self, model: str, policies: Sequence[Policy]) -> asyncio.Lock:
+        """Requests under the same limits wait in line, so that a change wakes only the first."""
+        return self._lines.setdefault((model, *policies), asyncio.Lock())
 
     async def change(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -33,7 +37,7 @@ class Traffic:
 
     def announce(self) -> None:
         self._changed.set()
-        self._changed = asyncio.Event()
+        self._changed.clear()
 
 
 @dataclass
@@ -65,7 +69,7 @@ class _Ticket:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class StepGate:
     traffic: Traffic
     policies: Sequence[Policy]
@@ -77,10 +81,10 @@ class StepGate:
     """Raises if nothing more may be sent: the key was refused, or the quota is used up."""
     payers: Sequence[Member] = ()
     """Each request counts in their usage, and against their budgets."""
+    _budgets: list[Policy] = field(init=False)
 
-    @cached_property
-    def _budgets(self) -> list[Policy]:
-        return list(dict.fromkeys([*self.policies, *(payer.policy for payer in self.payers)]))
+    def __post_init__(self) -> None:
+        self._budgets = [*dict.fromkeys([*self.policies, *(each.policy for each in self.payers)])]
 
     @property
     def has_budget(self) -> bool:
@@ -113,42 +117,43 @@ class StepGate:
             yield ticket
         finally:
             provider.in_flight -= 1
-            used = ticket.used or Usage()
+            used, charge = ticket.used or Usage(), ticket.charge
             for payer in self.payers:
                 payer.spend(used.input_tokens, used.output_tokens, used.cost)
             for policy in self._budgets:
                 policy.reserved = policy.reserved.minus(amount)
-                policy.spent = policy.spent.plus(ticket.charge)
+                policy.spent = policy.spent.plus(charge)
             self.traffic.announce()
             if is_charged:
-                self.on_charge(ticket.charge.minus(amount))
+                self.on_charge(charge.minus(amount))
 
     async def _turn(self, worst: Usage | None, provider: Backpressure) -> Amount:
         """Returns when the request may go, with no await between the last check and the return."""
-        with ExitStack() as waiting:
-            for look in itertools.count():
-                amount = Amount.of(worst) if worst else self._all_that_is_left()
-                delay = self._delay(amount, provider)
-                if delay is None:
-                    break
-                if look == 0:
-                    waiting.enter_context(self.deadline.suspended())
-                await (asyncio.sleep(delay) if delay else self.traffic.change(RECHECK_SECONDS))
+        if self._delay(amount := self._needed(worst), provider) is None:
+            return amount
+        with self.deadline.suspended():
+            async with self.traffic.line(self.model, self._budgets):
+                while (delay := self._delay(amount := self._needed(worst), provider)) is not None:
+                    await (asyncio.sleep(delay) if delay else self.traffic.change(RECHECK_SECONDS))
         return amount
 
     def _delay(self, amount: Amount, provider: Backpressure) -> float | None:
         """None to go now; 0 to wait for another request to end."""
         self.check()
-        for policy in self._budgets:
+        budgets = [policy for policy in self._budgets if policy.has_budget]
+        for policy in budgets:
             if not policy.could_afford(amount):
                 raise over_budget(policy, amount)
         starts = (provider.next_start, *(policy.next_start for policy in self.policies))
         if (delay := max(starts) - asyncio.get_running_loop().time()) > 0:
             return min(delay, RECHECK_SECONDS)
-        fits = provider.has_room and all(policy.can_afford(amount) for policy in self._budgets)
+        fits = provider.has_room and all(policy.can_afford(amount) for policy in budgets)
         return None if fits else 0
 
-    def _all_that_is_left(self) -> Amount:
+    def _needed(self, worst: Usage | None) -> Amount:
+        """A request that cannot name its worst case needs all that is left."""
+        if worst:
+            return Amount.of(worst)
         left = min(policy.budget.dollars - policy.spent.dollars for policy in self._budgets)
         return Amount(max(left, _LEAST_DOLLARS)) if left < math.inf else Amount()
 
