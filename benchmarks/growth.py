@@ -1,0 +1,137 @@
+"""What ten times the steps, lanes, agents or history cost in CPU, memory and disk.
+
+Every figure is of a whole `agentctl` process, with a Model that answers at once, so that no
+library's time per request hides ours. Memory is the peak, and disk is all of `.agentctl/`.
+
+- steps: a chain with context. lanes: one group, all at once. agents: a library of agent files, and
+  a chain that calls each once. The cost of the same flow at size 1, which is start-up, is
+  subtracted from both sizes. The smaller sizes are the median of 3 rounds, around the larger one.
+- history: a real run of five steps is copied until the journal has 2,000 runs, or 20,000. Then
+  `run`, `resume`, `ps`, `runs`, `stats` and `list` go over each, and the command that grew most is
+  reported. They hardly grow, so nothing is subtracted: the rest would be noise.
+
+Each run must report all its answers, and `stats` all the calls in its history.
+"""
+
+import json
+import sqlite3
+import statistics
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.harness import Measured, Row, measure, require, scratch
+from benchmarks.steps import NO_OP_ENV, PROGRAMS
+
+LIMIT = 12
+AGENT = "---\ndescription: Answers questions of kind {}\ntools: []\n---\n" + "Be brief.\n" * 100
+RUNS, STEPS_A_RUN = 2000, 5
+
+
+class Cost(NamedTuple):
+    cpu: float
+    memory: float
+    disk: float
+
+
+LABELS = (("CPU", "s"), ("memory", "MB"), ("disk", "MB"))
+
+
+def agentctl(folder: Path, *arguments: str, code: int = 0) -> Measured:
+    command = (sys.executable, PROGRAMS / "no_op_model.py", *arguments)
+    return measure(command, folder, NO_OP_ENV, code=code)
+
+
+def megabytes_stored(folder: Path) -> float:
+    return sum(path.stat().st_size for path in (folder / ".agentctl").rglob("*")) / 1e6
+
+
+def write_flow(folder: Path, steps: int, *, joint: str = "->", agents: int = 1) -> None:
+    (folder / "agents").mkdir()
+    for number in range(agents):
+        (folder / f"agents/agent-{number}.md").write_text(AGENT.format(number))
+    calls = (f'agent-{number % agents}:"go"' for number in range(steps))
+    (folder / "main.flow").write_text(f" {joint}\n".join(calls))
+
+
+def answered(done: Measured, steps: int) -> Measured:
+    answers = [step["output"] for step in json.loads(done.out)["steps"]].count("done")
+    require(answers == steps, f"{answers} answers, of {steps}")
+    return done
+
+
+def cost_of_run(write: Callable[[Path, int], None], size: int) -> Cost:
+    with scratch() as folder:
+        write(folder, size)
+        done = agentctl(folder, "run", "main.flow", "--json", "--max-parallel", str(size))
+        return Cost(answered(done, size).cpu, done.megabytes, megabytes_stored(folder))
+
+
+def growth_of_run(name: str, write: Callable[[Path, int], None], size: int) -> list[Row]:
+    sizes = (1, size, 1, size, 10 * size, 1, size)
+    costs = [(each, cost_of_run(write, each)) for each in sizes]
+    base, few, many = (
+        Cost(*map(statistics.median, zip(*(c for n, c in costs if n == wanted), strict=True)))
+        for wanted in (1, size, 10 * size)
+    )
+    return [
+        row(f"{10 * size:,} {name}: {what}", more - start, less - start, unit, f"{size:,} {name}")
+        for (what, unit), start, less, more in zip(LABELS, base, few, many, strict=True)
+    ]
+
+
+def row(work: str, ours: float, theirs: float, unit: str, against: str) -> Row:
+    require(theirs > 0, f"{work}: the smaller size is lost in the noise of start-up")
+    return Row(work=work, ours=ours, theirs=theirs, unit=unit, against=against, limit=LIMIT)
+
+
+def copy_run(journal: Path, times: int) -> None:
+    """The journal's only run, with its Plan, events and calls. Its triggers keep the sums."""
+    changed = {"number": "NULL", "run": "copy", "id": "printf('%08x', copy)"}
+    with closing(sqlite3.connect(journal)) as database, database:
+        database.execute("CREATE TEMP TABLE copies (copy)")
+        database.executemany("INSERT INTO copies VALUES (?)", zip(range(2, times + 1)))
+        for table in ("runs", "plans", "events", "calls"):
+            columns = [name for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
+            values = ", ".join(changed.get(name, name) for name in columns)
+            database.execute(f"INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN {table}")
+
+
+def over_history(runs: int) -> tuple[dict[str, Measured], float]:
+    with scratch() as folder:
+        write_flow(folder, STEPS_A_RUN)
+        (folder / "pauses.flow").write_text('agent-0:"go" -> @review -> agent-0:"go"')
+        agentctl(folder, "run", "main.flow")
+        copy_run(folder / ".agentctl/journal.db", runs)
+        done = {"run": answered(agentctl(folder, "run", "main.flow", "--json"), STEPS_A_RUN)}
+        agentctl(folder, "run", "pauses.flow", code=3)
+        done |= {name: agentctl(folder, name, "--json") for name in ("ps", "runs", "list")}
+        done["resume"] = answered(agentctl(folder, "resume", "--yes", "--json"), 2)
+        done["stats"] = agentctl(folder, "stats", "--json")
+        calls = (runs + 1) * STEPS_A_RUN + 2
+        require(f'"calls": {calls},' in done["stats"].out, f"`stats` does not show {calls} calls")
+        return done, megabytes_stored(folder)
+
+
+def growth_of_history() -> list[Row]:
+    (few, few_stored), (many, many_stored) = over_history(RUNS), over_history(10 * RUNS)
+    work, against = f"history of {10 * RUNS:,} runs", f"{RUNS:,} runs"
+    slowed = max(few, key=lambda name: many[name].cpu / few[name].cpu)
+    swelled = max(few, key=lambda name: many[name].megabytes / few[name].megabytes)
+    more, less = many[swelled].megabytes, few[swelled].megabytes
+    return [
+        row(f"{work}: CPU of `{slowed}`", many[slowed].cpu, few[slowed].cpu, "s", against),
+        row(f"{work}: memory of `{swelled}`", more, less, "MB", against),
+        row(f"{work}: disk", many_stored, few_stored, "MB", against),
+    ]
+
+
+def rows() -> list[Row]:
+    return [
+        *growth_of_run("steps", write_flow, 1000),
+        *growth_of_run("lanes", lambda folder, n: write_flow(folder, n, joint="||"), 1000),
+        *growth_of_run("agents", lambda folder, n: write_flow(folder, n, agents=n), 500),
+        *growth_of_history(),
+    ]

@@ -1,0 +1,34 @@
+"""A chain of N times one step, on a no-op Model. Prints CPU seconds a step."""
+
+import sqlite3
+import sys
+import time
+
+import no_op_model  # noqa: F401
+
+from agentctl import run_flow
+from agentctl.runs.execution import Execution
+
+spent = []
+
+
+def timed(execution: Execution, to_its_end=Execution.to_its_end):
+    began = time.process_time()
+    ending = to_its_end(execution)
+    spent.append(time.process_time() - began)
+    return ending
+
+
+def seconds_a_step(steps: int, step: str) -> float:
+    result = run_flow('$a := {prompt: "Answer.", tools: []}\n' + " ->\n".join([step] * steps))
+    query = "SELECT count(*) FROM calls JOIN runs ON runs.number = run WHERE id = ?"
+    (calls,) = sqlite3.connect(".agentctl/journal.db").execute(query, [result["run"]]).fetchone()
+    answers = [each["output"] for each in result["steps"]].count("done")
+    if not steps == answers == calls:
+        sys.exit(f"{answers} answers and {calls} journalled calls, of {steps}")
+    return spent[-1] / steps
+
+
+Execution.to_its_end = timed
+seconds_a_step(5, sys.argv[2])
+print(seconds_a_step(int(sys.argv[1]), sys.argv[2]))

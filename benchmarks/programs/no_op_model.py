@@ -1,0 +1,28 @@
+"""Importing this puts a Model that answers at once in every model's place; all the rest is real.
+
+As a program it is the `agentctl` command with that Model.
+"""
+
+from agentctl.core.model import Answer, Request, Usage
+from agentctl.models.pool import ModelPool
+
+USAGE = Usage(10, 5, 0.0)
+
+
+class NoOpModel:
+    async def answer(self, request: Request) -> Answer:
+        async with request.gate.admit(USAGE) as ticket:
+            ticket.settle(USAGE)
+        return Answer("done", USAGE)
+
+
+async def open_model(pool: ModelPool, ref: str) -> NoOpModel:
+    return NoOpModel()
+
+
+ModelPool._open = open_model
+
+if __name__ == "__main__":
+    from agentctl.cli.main import main
+
+    main()
