@@ -101,16 +101,21 @@ def as_json_rows(rows: Iterable[object]) -> None:
 
 
 def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "") -> None:
+    """Text with a label is a message, and breaks between words. Any other is left as it is."""
     from rich.text import Text
 
-    line = Text.assemble((plain(label), label_style), (plain(text), style))
-    console(stderr=True).print(line, soft_wrap=True)
+    from agentctl.cli.wrapping import wrapped
+
+    out, label, text = console(stderr=True), plain(label), plain(text)
+    shown = wrapped(text, out, start=len(label)) if label else text
+    out.print(Text.assemble((label, label_style), (shown, style)), soft_wrap=True)
 
 
 def explain(text: str) -> None:
-    """Prose, which a terminal may wrap between words. `say` keeps paths and commands whole."""
-    out = console(stderr=True)
-    out.print(plain(text), style="dim", soft_wrap=not out.is_terminal)
+    """Prose, which breaks between words on a terminal."""
+    from agentctl.cli.wrapping import wrapped
+
+    say(wrapped(plain(text), console(stderr=True), indent=0), "dim")
 
 
 def warn(text: str) -> None:

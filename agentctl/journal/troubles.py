@@ -72,13 +72,14 @@ def too_new(path: Path | None, version: int, known: int) -> JournalError:
 
 
 @contextmanager
-def decoding(run: str) -> Iterator[None]:
-    """Around the reading of a run's Plan or events."""
+def decoding(run: str | None = None) -> Iterator[None]:
+    """Around the reading of a stored Plan, event or definition."""
     try:
         yield
     except msgspec.DecodeError as error:
+        record = f"The journal's record of run {run}" if run else "A record in the journal"
         raise JournalError(
-            f"The journal's record of run {run} cannot be read: {error}.",
-            "If a newer agentctl wrote it, upgrade. Otherwise it is damaged: run the flow afresh. "
-            "Other runs are not affected.",
+            f"{record} cannot be read: {error}.",
+            "If a newer agentctl wrote it, upgrade. Otherwise it is damaged; "
+            "other runs, and new ones, are not affected.",
         ) from error

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -77,11 +78,14 @@ def clean_all(project: Project, *, dry_run: bool) -> Cleaned:
 def _plan_all(project: Project, change: Change, runs: list[str]) -> Cleaned:
     cleaned = Cleaned()
     needed = _needed(project)
-    for agent in temp_agents(project):
+    temp = (agent for agent in change.catalog.agents() if agent.kind == "temp")
+    for agent in sorted(temp, key=lambda agent: agent.name):
         if agent.name in needed:
             cleaned.kept[agent.name] = needed[agent.name]
-        else:
-            cleaned.agents.append((agent.name, remove(change, agent, "temp", "cleaned up")))
+            continue
+        with suppress(FileNotFoundError):  # A preview holds no lock, so others move files.
+            shown = remove(change, Stored.read(agent), "temp", "cleaned up")
+            cleaned.agents.append((agent.name, shown))
     _log_scratch(project, change, runs, cleaned)
     return cleaned
 
@@ -104,7 +108,9 @@ def _needed(project: Project) -> dict[str, str]:
 
 def _log_scratch(project: Project, change: Change, runs: list[str], cleaned: Cleaned) -> None:
     for run in runs:
-        for path in sorted(scratch_dir(project, run).rglob("*")):
+        # Unlike `rglob`, this passes over a folder that another process has just removed.
+        walk = os.walk(scratch_dir(project, run))
+        for path in sorted(Path(top, name) for top, dirs, files in walk for name in dirs + files):
             if path.is_symlink() or not path.is_dir():
                 shown = project.workspace.display(path).encode(errors="replace").decode()
                 cleaned.scratch.append(shown)
@@ -112,10 +118,11 @@ def _log_scratch(project: Project, change: Change, runs: list[str], cleaned: Cle
 
 
 def remove_scratch(project: Project, runs: list[str]) -> None:
-    for folder in (scratch_dir(project, run) for run in runs):
-        if folder.is_dir():
-            _make_writable(folder)
-            shutil.rmtree(folder)
+    with project.locked():  # A run that ends and a `cleanup` both come for its folder.
+        for folder in (scratch_dir(project, run) for run in runs):
+            if folder.is_dir():
+                _make_writable(folder)
+                shutil.rmtree(folder)
 
 
 def _make_writable(folder: Path) -> None:

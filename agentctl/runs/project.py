@@ -187,7 +187,7 @@ class Project:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        with self._lock():
+        with self.locked():
             self._open_on_disk()
             with self.journal.transaction():
                 pass  # A journal that was opened for reading says here why it is not writable.
@@ -200,7 +200,8 @@ class Project:
             self._journal, self._on_disk = Journal(self._journal_path), True
 
     @contextmanager
-    def _lock(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
+        """One process at a time changes the workspace."""
         from filelock import FileLock
 
         state = self.workspace.state_dir

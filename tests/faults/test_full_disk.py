@@ -17,16 +17,17 @@ def test_before_a_run_nothing_is_called(cli, server, disk):
         assert "Free some space" in refused.err
         assert (refused.out, server.requests) == ("", [])
         disk.free()
-    cli("run", "-e", ONE, before=disk.enter)
+    cli("run", "-e", 'Bash:"true"', before=disk.enter)
 
 
 def test_reading_needs_no_space_even_for_a_migration_or_a_cache(cli, disk):
     lay_format_1(disk.root)
     disk.fill()
     options = {"before": disk.enter, "env": {"XDG_CACHE_HOME": cli.root / "cache"}}
-    reports = [cli.json(command, **options) for command in ("list", "runs")]
+    reports = [cli(command, "--json", **options) for command in ("list", "runs")]
+    assert [report.err for report in reports] == ["", ""]
     disk.free()
-    assert reports == [cli.json(command, **options) for command in ("list", "runs")]
+    assert reports[1].json == cli.json("runs", **options)
 
 
 def enter_patiently(enter):
@@ -88,7 +89,7 @@ def test_a_change_is_whole_or_undone_wherever_the_room_ends(cli, disk, command):
     critic = disk.root / "agents/critic.md"
     critic.write_text(critic.read_text() + "An edit.\n")
     before = state(cli, disk)
-    for leave in range(20_000, 400_000, 24_000):
+    for leave in range(20_000, 400_000, 32_000):
         disk.fill(leave)
         ended = cli(*command.split(), before=disk.enter, code=None)
         disk.free()

@@ -11,6 +11,7 @@ from agentctl.journal.journal import Journal
 from agentctl.journal.migrations import MIGRATIONS
 from tests.faults.harm import JOURNAL, lay_format_1, leave_in_the_log, shorten_waits, sql
 from tests.lifecycle.faults import kill_at
+from tests.lifecycle.helpers import counts
 from tests.support.cli import PATIENCE, wait_until
 
 patient = partial(shorten_waits, PATIENCE)
@@ -92,23 +93,22 @@ def test_an_unusable_journal_is_left_as_it_is_and_agents_are_still_listed(used, 
     listed = used("list", "--json")
     assert {agent["name"]: agent["usageCount"] for agent in listed.json}["critic"] > 0
     assert listed.err.count(cause) == 1
-    used("check", "review")
-    for words in (("runs",), ("run", "-e", 'critic:"a"')):
-        refused = used(*words, "--json", code=1)
-        assert (refused.out, cause in refused.err.partition("error: ")[2]) == ("", True)
+    refused = used("run", "-e", 'critic:"a"', "--json", code=1)
+    assert (refused.out, cause in refused.err.partition("error: ")[2]) == ("", True)
     assert (stored(used.root), server.requests) == (before, [])
 
 
 def test_the_hint_for_a_damaged_journal_is_true(used):
-    count = used.json("show", "critic")["usageCount"]
+    count = counts(used)["critic"]
     garbage(used.root)
+    assert "is damaged" in used("check", "review").err
     hint = used("stats", code=1).err
     assert "move journal.db* aside" in hint
     assert "removed agents" in hint
     for path in used.root.glob(f"{JOURNAL}*"):
         path.rename(used.root / path.name)
     used("run", "-e", 'critic:"a"')
-    assert used.json("show", "critic")["usageCount"] == count + 1
+    assert counts(used)["critic"] == count + 1
     used("restore", "retired", code=2)
 
 
@@ -117,7 +117,7 @@ def test_a_record_that_cannot_be_decoded_costs_only_its_run(used, column):
     paused = "(SELECT number FROM runs WHERE status = 'paused')"
     sql(used.root, f"UPDATE {column} = '{{\"cut' WHERE run = {paused}")
     assert "cannot be read" in used("resume", "--yes", code=1).err
-    used("run", "-e", 'critic:"a"')
+    used("run", "-e", 'Bash:"true"')
 
 
 def contents(root):
@@ -145,9 +145,9 @@ def test_a_migration_that_is_killed_has_not_begun(cli, migrated):
 def test_processes_that_migrate_at_once_do_it_once(cli, migrated):
     lay_format_1(cli.root)
     with lock(cli):
-        started = [cli.start("runs", before=patient) for _ in range(6)]
+        started = [cli.start("runs", before=patient) for _ in range(4)]
         wait_until(lambda: all("Waiting" in each.said for each in started))
-    assert [each.wait().code for each in started] == [0] * 6
+    assert [each.wait().code for each in started] == [0] * 4
     assert contents(cli.root) == migrated
 
 

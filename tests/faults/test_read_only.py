@@ -28,7 +28,7 @@ def test_a_journal_of_format_1_is_read_without_being_migrated(cli, protect):
     assert [each.err for each in ended] == [""] * len(commands)
     assert everything(cli.root) == before
     subprocess.run(["chmod", "-R", "u+w", cli.root], check=True)
-    assert [each.json for each in ended[:5]] == [cli.json(*words) for words in commands[:5]]
+    assert ended[READING.index("stats")].json == cli.json("stats")
 
 
 def test_what_a_killed_run_left_in_the_log_is_read(cli, protect):

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from tests.lifecycle.faults import close_reader
-from tests.lifecycle.helpers import ONE, PAUSING, agent_files, agent_text, counts
+from tests.lifecycle.helpers import ONE, agent_files, agent_text, counts
 from tests.support.cli import PATIENCE, Process, wait_until
 
 PROMOTION = "Temp agents used in this workflow"
@@ -25,12 +25,11 @@ def terminate(terminal):
 
 
 @pytest.mark.parametrize("end", [hang_up, terminate])
-def test_at_a_checkpoint(cli, server, end):
-    terminal = cli.terminal("run", "-e", PAUSING)
+def test_at_a_checkpoint(cli, end):
+    terminal = cli.terminal("run", "-e", 'Bash:"echo a >> log" -> @review -> Bash:"cat log"')
     terminal.expect("[Q]uit")
     assert end(terminal) in (3, 130)  # The end of input may come before the signal.
-    assert cli.json("resume", "--yes")["status"] == "completed"
-    assert len(server.requests) == 2
+    assert cli.json("resume", "--yes")["output"] == "a"
 
 
 @pytest.mark.parametrize("end", [hang_up, terminate])
