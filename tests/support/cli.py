@@ -23,22 +23,7 @@ from pexpect import EOF
 from pexpect.fdpexpect import fdspawn
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "agentctl.cli.main",
-        "agentctl.cli.conduct",
-        "agentctl.models.backends.anthropic",
-        "agentctl.models.backends.openai",
-        "agentctl.models.chat",
-        "agentctl.temporal.watching",
-        "agentctl.temporal.worker",
-        "openai.resources",
-        "genai_prices.data",
-        "jsonschema",
-        "pytest",
-        __name__,
-    ]
-)
+_FORKS.set_forkserver_preload(["tests.support.preload", __name__])
 PATIENCE = 120
 
 
