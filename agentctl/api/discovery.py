@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable
 
-from agentctl.runtime.member import Member, State
+from agentctl.core.states import State
+from agentctl.runtime.member import Member
 from agentctl.runtime.workflow import Monitor, current_workflow, logger, opened_workflow
 
 

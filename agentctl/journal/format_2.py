@@ -1,5 +1,6 @@
 """From format 1: signals, versions and running sums, filled in from what was journalled."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -32,6 +33,12 @@ MEASURES = {
     "good_ratings": "{row}.rating IS 1",
     "ratings": "{row}.rating IS NOT NULL",
 }
+OF_ONE_CALL = [measure.format(row="calls") for measure in MEASURES.values()]
+
+
+def summed(measures: Iterable[str]) -> str:
+    return ", ".join(f"sum({measure})" for measure in measures)
+
 
 _COLUMNS = (
     # The number of the event that holds its prompt, and the start of the step's own words in it.
@@ -128,7 +135,6 @@ def _add(row: str, sign: str) -> str:
     )
 
 
-_SUMS = ", ".join(f"sum({measure.format(row='calls')})" for measure in MEASURES.values())
 _CHANGEABLE = ("agent", "kind", "status", "verdict", "approval", "rating")
 _TALLIES = (
     f"""CREATE TABLE tallies (
@@ -136,8 +142,8 @@ _TALLIES = (
         PRIMARY KEY (day, agent, kind, version)
     ) WITHOUT ROWID""",
     *(
-        f"""INSERT INTO tallies SELECT {day}, agent, kind, version, max(ended), {_SUMS}
-        FROM calls WHERE agent IS NOT NULL GROUP BY 1, 2, 3, 4"""
+        f"""INSERT INTO tallies SELECT {day}, agent, kind, version, max(ended),
+        {summed(OF_ONE_CALL)} FROM calls WHERE agent IS NOT NULL GROUP BY 1, 2, 3, 4"""
         for day in (ALL_TIME, f"CAST(ended / {DAY} AS INTEGER)")
     ),
     f"""CREATE TRIGGER call_added AFTER INSERT ON calls WHEN new.agent IS NOT NULL

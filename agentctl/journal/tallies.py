@@ -6,14 +6,12 @@ from typing import Any
 from agentctl.core.agent import Kind
 from agentctl.core.cases import Cases
 from agentctl.journal.database import Database
-from agentctl.journal.format_2 import ALL_TIME, DAY, MEASURES
+from agentctl.journal.format_2 import ALL_TIME, DAY, MEASURES, OF_ONE_CALL, summed
 
 TIMED_CALLS = 250
 
-_OF_CALLS = ", ".join(f"sum({measure.format(row='calls')})" for measure in MEASURES.values())
-SUMS_OF_CALLS = f"{_OF_CALLS}, max(ended)"
-_SUMS = ", ".join(f"sum({name})" for name in MEASURES) + ", max(last)"
-_ONE_CALL = ", ".join(measure.format(row="calls") for measure in MEASURES.values())
+SUMS_OF_CALLS = f"{summed(OF_ONE_CALL)}, max(ended)"
+_SUMS = f"{summed(MEASURES)}, max(last)"
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Tallies:
         parts = f"""(
             SELECT agent, kind, {", ".join(MEASURES)}, last FROM tallies WHERE day > ? AND n > 0
             UNION ALL
-            SELECT agent, kind, {_ONE_CALL}, ended FROM calls
+            SELECT agent, kind, {", ".join(OF_ONE_CALL)}, ended FROM calls
             WHERE agent IN (SELECT agent FROM tallies WHERE day = ?) AND ended >= ? AND ended < ?
         )"""
         return self._by_agent(parts, day, day, time, (day + 1) * DAY)

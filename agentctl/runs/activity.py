@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from agentctl.core import events
 from agentctl.core.events import Event
+from agentctl.core.states import State
 from agentctl.journal.runs import RunRecord
 from agentctl.runs.locks import with_true_status
 from agentctl.runs.project import Project
-
-State = Literal["idle", "busy", "waiting", "error"]
 
 
 @dataclass

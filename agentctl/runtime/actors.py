@@ -45,8 +45,7 @@ class Keeper(Supervisor, Protocol):
     def keeping(self, toolbox: StepToolbox) -> Toolbox: ...
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Prompt:
+class Prompt(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     shown: str
     """What a monitor is told."""
@@ -60,8 +59,7 @@ class Prompt:
     keeper: Keeper
 
 
-@dataclass(frozen=True, slots=True)
-class Script:
+class Script(msgspec.Struct, frozen=True):
     text: str
     shown: str
     on_text: Callable[[str], None]

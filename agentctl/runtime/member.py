@@ -3,12 +3,11 @@
 import itertools
 import math
 from types import EllipsisType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from agentctl.core.states import State
 from agentctl.runtime.policy import Policy
 from agentctl.runtime.workflow import EventName, Workflow, current_node, current_workflow
-
-State = Literal["idle", "busy", "waiting", "error"]
 
 _numbers = itertools.count(1)
 
