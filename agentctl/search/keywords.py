@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+from snowballstemmer import stemmer  # type: ignore[import-untyped]
 
 from agentctl.search.embedding import MAX_CHARACTERS, Floats
 from agentctl.search.store import Store
@@ -34,7 +34,7 @@ def content_words(text: str) -> list[str]:
 
 def _terms(words: list[str]) -> list[int]:
     """Each stem as its CRC, so that a text's terms are an array that needs no vocabulary."""
-    return [zlib.crc32(stem.encode()) for stem in Stemmer("english").stemWords(words)]
+    return [zlib.crc32(stem.encode()) for stem in stemmer("english").stemWords(words)]
 
 
 def _counted(text: str) -> bytes:

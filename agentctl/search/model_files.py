@@ -1,6 +1,7 @@
 """Where the embedding model's files are: in a folder that the user names, or in the cache."""
 
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,11 @@ def model_files(
     env: Mapping[str, str], *, download: bool = True, progress: Progress = lambda *_: None
 ) -> ModelFiles:
     """Touches the network only if the files are not there and `download` allows it."""
+    if find_spec("onnxruntime") is None:
+        raise NoEmbeddingModel(
+            "It runs on onnxruntime, which is left out from Python 3.15 on for want of a build.",
+            "Try `pip install onnxruntime`, or install agentctl on Python 3.14.",
+        )
     if chosen := env.get(FOLDER_VARIABLE):
         files = ModelFiles.within(Path(chosen).expanduser().absolute())
         if missing := files.missing():
