@@ -27,7 +27,11 @@ critic:"Is the count doubtful?" ->
 (if passed)~> Bash:"echo trusted"
 """
 RELEASE = 'critic:"Draft the notes":notes -> @ship:"Ship {notes}?" -> critic:"Polish {notes}"'
-REPORTS = (("list",), ("stats",), ("runs",), ("cleanup", "--log"))
+REPORTS = (
+    *(("list",), ("stats",), ("runs",), ("cleanup", "--log")),
+    *(("history", "editor"), ("diff", "editor"), ("show", "far")),
+)
+FAR = {"name": "far", "description": "Lives on another machine", "url": "https://far.example/a2a"}
 
 
 def respond(seen):
@@ -52,12 +56,28 @@ def record(root, env):
     agentctl("delete", "retired")
     agentctl("run", "review")
     agentctl("run", "-e", 'critic:"refused"', code=1)
+    record_evidence(root, agentctl)
     agentctl("run", "release", code=3)
     reports = {" ".join(args): json.loads(agentctl(*args, "--json")) for args in REPORTS}
     for run in reports["runs"]:
         reports[f"logs {run['run']}"] = json.loads(agentctl("logs", run["run"], "--json"))
     reports["list"] = [agent for agent in reports["list"] if agent["kind"] != "builtin"]
     return reports
+
+
+def record_evidence(root, agentctl):
+    """Two versions of an agent, a rating, an approval and a registration, which is never called."""
+    agentctl("create", "editor", "-d", "Edits", "--prompt", "You edit gently.", "--tools", "")
+    agentctl("run", "-e", 'editor:"Trim it"')
+    agentctl("rate", "last", "bad")
+    file = root / "agents/editor.md"
+    file.write_text(file.read_text().replace("gently", "boldly"))
+    agentctl("run", "-e", 'editor:"Trim it again" -> @accept:"Good?"', code=3)
+    agentctl("resume", "--yes")
+    card = root / "card.json"
+    card.write_text(json.dumps(FAR))
+    agentctl("register", str(card))
+    card.unlink()
 
 
 def main(target):

@@ -13,7 +13,10 @@ from tests.promises.record_workspace import STATE
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
+FORMATS = sorted(path.name for path in STORED.iterdir())
+
+
+@pytest.fixture(params=FORMATS)
 def stored(request, cli):
     shutil.copytree(STORED / request.param, cli.root, dirs_exist_ok=True)
     (cli.root / STATE).rename(cli.root / ".agentctl")
@@ -36,11 +39,13 @@ def assert_within(old, new, where):
 
 def test_it_reports_what_it_reported_then(stored):
     reports = json.loads((stored.root / "reports.json").read_text())
-    assert len(reports) == 7
+    assert len(reports) >= 7
     for command, old in reports.items():
         new = stored.json(*command.split())
         if command == "list":
             new = [agent for agent in new if agent["kind"] != "builtin"]
+        if command == "stats":  # The trend is of the days up to today.
+            old = [{k: v for k, v in row.items() if not k.startswith("trend")} for row in old]
         assert_within(old, new, command)
 
 
@@ -54,7 +59,17 @@ def test_its_paused_run_goes_on_and_its_removed_agents_come_back(stored, server)
 
 
 def test_search_learns_from_its_calls(stored):
-    assert Project(Workspace(stored.root), {}).journal.recorded.handled_well() == {
+    handled = Project(Workspace(stored.root), {}).journal.recorded.handled_well()
+    assert {name: handled[name] for name in handled.keys() - {"orchestration:editor"}} == {
         "orchestration:counter": ["Count one two three"],
         "orchestration:critic": ["Draft the notes", "Judge these words: one two three"],
     }
+
+
+@pytest.mark.parametrize("stored", FORMATS[1:], indirect=True)
+def test_its_evidence_is_there_and_an_earlier_version_comes_back(stored):
+    first, second = sorted(stored.json("history", "editor"), key=lambda each: each["number"])
+    assert (first["ratings"]["bad"], second["approvals"]["approved"]) == (1, 1)
+    stored("rollback", "editor", "v1", "--yes")
+    assert "You edit gently." in (stored.root / "agents/editor.md").read_text()
+    assert stored.json("resolve", "far")["kind"] == "remote"

@@ -1,0 +1,109 @@
+"""`--help` and the command reference."""
+
+import re
+import shlex
+from collections import defaultdict
+
+import pytest
+import typer
+from typer import rich_utils
+from typer.testing import CliRunner
+
+from agentctl.cli.main import app
+from tests.promises.holding import keep_current
+from tests.promises.reference import reference
+from tests.promises.surface import commands
+from tests.support.paths import CHECKOUT
+
+MAIN_JOB = ["create", "run", "promote", "list", "stats"]
+
+# Where a flag means something else than in the other commands, and so has words of its own.
+OWN_MEANING = {
+    "--all": {"stop", "doctor", "serve"},  # Each has its own kind of thing.
+    "--answer": {"design"},  # To the designer, not to a checkpoint.
+    "--budget": {"mcp"},  # For each call.
+    "--limit": {"compare"},  # Prompts that are paid for, not rows.
+    "--max-parallel": {"worker"},  # Another name for --slots.
+    "--model": {"create", "compare"},  # An agent's own, and the one on trial.
+    "--only": {"prune"},  # Agents or runs, not a name.
+    "--temporal": {"worker"},  # The others point to it.
+    "--timeout": {"health"},  # Of a probe.
+    "--to": {"register"},  # A server, not a tool.
+    "--yes": {"run", "schedule", "resume"},  # They approve checkpoints.
+}
+
+
+@pytest.fixture(scope="module")
+def every():
+    return {name.removeprefix("agentctl "): each for name, each in commands().items()}
+
+
+@pytest.fixture
+def help_of(monkeypatch):
+    monkeypatch.setattr(rich_utils, "MAX_WIDTH", 80)
+    monkeypatch.setattr(rich_utils, "FORCE_TERMINAL", False)
+    return lambda *command: CliRunner().invoke(app, [*command, "--help"]).output
+
+
+def examples(command):
+    return re.findall(r"^Example: (.*)", command.help, re.MULTILINE)
+
+
+def test_the_main_job_stands_first_with_examples_and_the_rest_take_a_line_each(every, help_of):
+    panels = help_of().split("─ The main job ")[1]
+    rows = [line.strip("│ ") for line in panels.splitlines() if line.startswith("│")]
+    assert [row.split()[0] for row in rows[:10:2]] == MAIN_JOB
+    assert rows[1:10:2] == [f"$ {examples(every[name])[0]}" for name in MAIN_JOB]
+    listed = [name for name, each in every.items() if name != "agentctl" and not each.hidden]
+    assert [row.split()[0] for row in rows[10:]] == listed[5:]
+
+
+def test_every_flag_is_explained_and_whole_at_80_columns(every, help_of):
+    for name, command in list(every.items())[1:]:
+        text = help_of(name)
+        assert "…" not in text, text
+        for parameter in command.params:
+            assert parameter.help.endswith("."), (name, parameter.name)
+            if parameter.param_type_name == "option" and not parameter.hidden:
+                words = (*parameter.opts, *getattr(parameter.type, "choices", ()))
+                assert all(word in text for word in words), text
+
+
+def test_every_example_is_a_valid_command_line(every):
+    for name, command in every.items():
+        for example in examples(command):
+            words = shlex.split(example.rpartition("agentctl ")[2])
+            assert name in (words[0], "usage")
+            command.make_context(name, words[1:], parent=typer.Context(every["agentctl"]))
+
+
+def test_the_same_flag_has_the_same_words(every):
+    uses = defaultdict(dict)
+    for name, command in every.items():
+        for each in command.params:
+            for flag in (flag for flag in each.opts if flag.startswith("--")):
+                if not each.hidden:
+                    uses[flag][name] = (each.help, each.metavar, frozenset(each.opts))
+    for flag, by_command in uses.items():
+        own = OWN_MEANING.get(flag, set())
+        usual = {words for name, words in by_command.items() if name not in own}
+        assert len(usual) == 1, f"{flag} is worded in several ways: {usual}"
+        assert not usual & {by_command[name] for name in own}, f"{flag} needs no exception."
+
+
+def test_a_short_flag_has_one_meaning(every):
+    meanings = defaultdict(set)
+    for command in every.values():
+        for each in command.params:
+            for short in (flag for flag in each.opts if re.fullmatch(r"-\w", flag)):
+                meanings[short].add(max(each.opts, key=len))
+    # Temporal's own command has -n for the namespace.
+    assert {s: m for s, m in meanings.items() if len(m) > 1} == {"-n": {"--limit", "--namespace"}}
+
+
+def test_a_mistyped_command_gets_the_near_one():
+    assert "Did you mean 'promote'?" in CliRunner().invoke(app, ["promot"]).output
+
+
+def test_the_reference_is_current():
+    keep_current(CHECKOUT / "docs/commands.md", reference())

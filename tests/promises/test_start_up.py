@@ -1,0 +1,39 @@
+"""A quick command loads its own module, and nothing heavy that it does not use."""
+
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {
+    *("asyncio", "httpx", "httpx2", "pydantic", "pydantic_ai", "openai", "anthropic", "mcp"),
+    *("a2a", "temporalio", "xllamacpp", "onnxruntime", "huggingface_hub", "jsonschema"),
+    *("numpy", "rich", "filelock", "agentctl.runtime", "agentctl.tools", "agentctl.api"),
+}
+# -X importtime misses what `import_module` loads.
+PROBE = """
+import atexit, pathlib, sys
+atexit.register(lambda: pathlib.Path.home().joinpath("loaded").write_text(" ".join(sys.modules)))
+from agentctl.cli.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "own", "needs"),
+    [
+        ("--version", [], set()),
+        ("check five", ["flows"], set()),
+        ("list --json", ["catalog"], set()),
+        ("find review --keywords --json", ["find"], {"numpy"}),
+    ],
+)
+def test_it_loads_only_what_it_needs(cli, home, command, own, needs):
+    cli.write("agents/critic.md", "---\ndescription: Reviews texts\n---\nYou review.")
+    cli.write("workflows/five.flow", " -> ".join(['critic:"Go on"'] * 5))
+    arguments = [sys.executable, "-c", PROBE, *command.split()]
+    subprocess.run(arguments, cwd=cli.root, capture_output=True, check=True)
+    loaded = set((home / "loaded").read_text().split())
+    assert loaded & HEAVY == needs
+    modules = (name.rpartition(".") for name in loaded)
+    assert [name for package, _, name in modules if package == "agentctl.cli.commands"] == own
