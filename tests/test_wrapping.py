@@ -30,3 +30,9 @@ def test_only_white_space_changes(text):
 
 def test_a_log_keeps_one_line():
     assert wrapped("word " * 50, Console(force_terminal=False, width=30)) == "word " * 50
+
+
+def test_an_error_on_a_terminal(cli):
+    terminal = cli.terminal("show", "absent", columns=40)
+    terminal.wait()
+    assert terminal.screen.split() == cli("show", "absent", code=2).err.split()

@@ -101,14 +101,18 @@ def as_json_rows(rows: Iterable[object]) -> None:
 
 
 def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "") -> None:
-    """Text with a label is a message, and breaks between words. Any other is left as it is."""
+    """Adds no line break, so it can show a command or a diff as it is."""
     from rich.text import Text
 
+    line = Text.assemble((plain(label), label_style), (plain(text), style))
+    console(stderr=True).print(line, soft_wrap=True)
+
+
+def _message(label: str, text: str, style: str) -> None:
     from agentctl.cli.wrapping import wrapped
 
-    out, label, text = console(stderr=True), plain(label), plain(text)
-    shown = wrapped(text, out, start=len(label)) if label else text
-    out.print(Text.assemble((label, label_style), (shown, style)), soft_wrap=True)
+    shown = wrapped(plain(text), console(stderr=True), start=len(label))
+    say(shown, label=label, label_style=style)
 
 
 def explain(text: str) -> None:
@@ -118,8 +122,12 @@ def explain(text: str) -> None:
     say(wrapped(plain(text), console(stderr=True), indent=0), "dim")
 
 
+def note(text: str) -> None:
+    _message("note: ", text, "cyan")
+
+
 def warn(text: str) -> None:
-    say(text, label="warning: ", label_style="bold yellow")
+    _message("warning: ", text, "bold yellow")
 
 
 def error(failure: AgentctlError | OSError) -> None:
@@ -135,9 +143,9 @@ def error(failure: AgentctlError | OSError) -> None:
 
         show_diagnostics(failure.diagnostics, console(stderr=True))
         return
-    say(failure.message, label="error: ", label_style="bold red")
+    _message("error: ", failure.message, "bold red")
     if failure.hint:
-        say(failure.hint, label="hint: ", label_style="cyan")
+        _message("hint: ", failure.hint, "cyan")
 
 
 def has_terminal() -> bool:

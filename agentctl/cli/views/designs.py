@@ -59,7 +59,7 @@ def show_cautions(review: Review, flow: Plan) -> None:
         for script in scripts:
             output.say("  $ " + output.visible(script).replace("\n", "\n    "))
     for name, tools in powers(flow).items():
-        output.say(f"{name} may ask to use {', '.join(tools)}.", label="note: ", label_style="cyan")
+        output.note(f"{name} may ask to use {', '.join(tools)}.")
     for agent in called_agents(flow):
         if agent.remote:
             output.warn(f"{agent.name} is remote: its prompts go to {agent.remote.url}.")

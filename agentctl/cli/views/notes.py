@@ -17,4 +17,4 @@ def show_notes(notes: Iterable[tuple[str, list[str]]]) -> None:
     for note, names in names_by_note.items():
         more = len(names) - _NAMES_SHOWN
         who = ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-        output.say(f"{who}: {note}", label="note: ", label_style="cyan")
+        output.note(f"{who}: {note}")
