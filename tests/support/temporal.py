@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from tests.support.cli import Cli, wait_until
-from tests.support.embeddings import embedding_env
+from tests.support.embeddings import HAS_RUNTIME, embedding_env
 from tests.support.model_server import ModelServer, echo
 from tests.support.paths import CHECKOUT
 
@@ -150,7 +150,8 @@ def standing_cluster(temporal_server, tmp_path_factory):
         standing.model = model
         # A session's fixture comes before the one that cleans each test's environment.
         env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("home"))}
-        with mock.patch.dict(os.environ, env | embedding_env(), clear=True):
+        env |= embedding_env() if HAS_RUNTIME else {}
+        with mock.patch.dict(os.environ, env, clear=True):
             flags = ("--allow", "Bash", "--ask", "Write", "-p", f"DEPLOY_TOKEN={SECRET}")
             standing.worker(*flags, "--slots", 16, env={"WORKERS_OWN_TOKEN": "not-for-flows"})
         yield standing
