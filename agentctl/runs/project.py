@@ -1,6 +1,7 @@
 """A workspace with its settings and journal: what every command starts from."""
 
 import errno
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -134,6 +135,8 @@ class Project:
 
     def require_writable(self) -> None:
         """Raises what a change would meet, so that nothing is paid for first."""
+        if not self.workspace.state_dir.exists() and os.access(self.workspace.root, os.W_OK):
+            return  # A command that is abandoned leaves no folder behind.
         with self._writing():
             pass
 

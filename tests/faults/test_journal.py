@@ -12,6 +12,7 @@ from agentctl.journal.migrations import MIGRATIONS
 from tests.faults.harm import JOURNAL, lay_format_1, leave_in_the_log, shorten_waits, sql
 from tests.lifecycle.faults import kill_at
 from tests.lifecycle.helpers import counts
+from tests.runs.scripts import calling, write
 from tests.support.cli import PATIENCE, wait_until
 
 patient = partial(shorten_waits, PATIENCE)
@@ -57,6 +58,20 @@ def test_a_lock_in_mid_run(cli, server, gate, is_released):
     else:
         assert (ended.code, len(server.requests)) == (130, 1)
         assert "Its result was:\npaid for" in ended.err
+
+
+def test_a_tool_does_not_run_unless_the_journal_knows_of_it(cli, server, gate):
+    script = calling(write("note.txt"))
+    server.respond = lambda seen: gate.wait(PATIENCE) and script(seen)
+    run = cli.start("run", "-e", 'general-purpose:"a"', "--allow", "Write", before=shorten_waits)
+    wait_until(lambda: server.requests)
+    with lock(cli):
+        gate.set()
+        ended = run.wait()
+    assert (ended.code, (cli.root / "note.txt").exists()) == (1, False)
+    assert "locked by another program" in ended.err
+    cli("resume")
+    assert (cli.root / "note.txt").exists()
 
 
 def garbage(root):
