@@ -12,6 +12,7 @@ import typer
 from agentctl import __version__
 from agentctl.cli import output
 from agentctl.cli.command_table import LazyGroup
+from agentctl.cli.interrupts import take_as_ctrl_c
 from agentctl.cli.shared import whole_words_in_bash
 from agentctl.core.errors import AgentctlError, InvalidInput
 
@@ -53,6 +54,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     output.prepare_streams()
+    take_as_ctrl_c()
     try:
         with whole_words_in_bash():
             app(prog_name="agentctl")

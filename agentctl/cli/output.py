@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from agentctl.cli.interrupts import take_as_ctrl_c
 from agentctl.core.errors import AgentctlError
 
 if TYPE_CHECKING:
@@ -50,7 +49,6 @@ class _Warnings(logging.Handler):
 
 def prepare_streams() -> None:
     """A reader that leaves early (`| head`, a closed terminal) must not cut a change short."""
-    take_as_ctrl_c()
     journal = logging.getLogger("agentctl.journal")
     journal.handlers, journal.propagate = [_Warnings()], False
     sys.stdout, sys.stderr = (

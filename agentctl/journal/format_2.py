@@ -58,7 +58,7 @@ _FROM_EVENTS = (
     """CREATE TEMP TABLE starts AS
         SELECT number, run, json_extract(event, '$.key') AS key,
             json_extract(event, '$.time') AS time
-        FROM events WHERE event LIKE '{"event":"StepStarted"%'""",
+        FROM events WHERE event LIKE '{"event":"StepStarted"%' AND json_valid(event)""",
     "CREATE INDEX temp.starts_by_step ON starts (run, key)",
     """UPDATE calls SET asked = (
         SELECT max(number) FROM starts WHERE run = calls.run AND key = calls.key AND time <= ended
@@ -82,7 +82,7 @@ _FROM_EVENTS = (
                     json_extract(event, '$.judgement.choice') = 0,
                     json_extract(event, '$.reply.text') = 'PASSED'
                 ) AS passed
-            FROM events WHERE event LIKE '%+verdict%'
+            FROM events WHERE event LIKE '%+verdict%' AND json_valid(event)
         ) WHERE key LIKE '%+verdict%' AND passed IS NOT NULL""",
     "CREATE INDEX temp.verdicts_by_step ON verdicts (run, key)",
     """UPDATE calls SET verdict = (
@@ -105,7 +105,7 @@ _VERSIONS = """CREATE TABLE versions (
 
 def _keep_versions_from_plans(database: "Database") -> None:
     query = """SELECT value, min(started) FROM plans JOIN runs ON number = run,
-        json_each(plan, '$.agents') GROUP BY value ORDER BY 2"""
+        json_each(iif(json_valid(plan), plan, '{}'), '$.agents') GROUP BY value ORDER BY 2"""
     for definition, started in database.rows(query):
         agent = msgspec.json.decode(definition, type=AgentSpec)
         database.run(

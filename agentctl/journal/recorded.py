@@ -8,6 +8,7 @@ from agentctl.core.agent import Kind
 from agentctl.core.events import StepFinished, StepStarted, StepStatus
 from agentctl.core.model import Usage
 from agentctl.journal.database import Database
+from agentctl.journal.troubles import decoding
 
 _PROMPTS_AN_AGENT = 20
 # Bounds the work for an agent that was given the same few prompts a million times.
@@ -41,7 +42,8 @@ class Recorded:
         )
         found = []
         for run, run_id, asked, event, status, version in rows:
-            start = msgspec.json.decode(event, type=StepStarted)
+            with decoding():
+                start = msgspec.json.decode(event, type=StepStarted)
             end = self._finish_after(run, asked, start.key)
             step = run_id, start.key, start.prompt, end.outcome.output, status
             found.append(RecordedCall(*step, version, end.model, end.usage or Usage(), end.seconds))
@@ -54,7 +56,8 @@ class Recorded:
             "ORDER BY number LIMIT 1",
             *(run, asked, len(opening), opening),
         )
-        return msgspec.json.decode(event, type=StepFinished)
+        with decoding():
+            return msgspec.json.decode(event, type=StepFinished)
 
     def spread(self, agent: str, kind: Kind | None = None) -> tuple[int, int]:
         """In how many runs it was called, and in how many different flows."""

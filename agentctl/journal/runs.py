@@ -12,6 +12,7 @@ from agentctl.journal.calls import Calls
 from agentctl.journal.database import Database
 from agentctl.journal.durability import needs_sync
 from agentctl.journal.signals import Signals
+from agentctl.journal.troubles import decoding
 from agentctl.journal.versions import Versions
 
 _COLUMNS = "number, id, flow, status, started, ended, error, trimmed"
@@ -101,7 +102,8 @@ class Runs:
     def events_after(self, run: RunRecord, seen: int) -> Iterator[tuple[int, Event]]:
         query = "SELECT number, event FROM events WHERE run = ? AND number > ? ORDER BY number"
         for number, event in self._db.stream(query, run.number, seen):
-            yield number, _decoder().decode(event)
+            with decoding(run.id):
+                yield number, _decoder().decode(event)
 
     def stored(self, run: RunRecord) -> tuple[str, str]:
         """The run's Plan and options, as JSON."""

@@ -9,6 +9,7 @@ import msgspec
 from agentctl.core.events import Answered, Event, StepFinished
 from agentctl.flow.prompts import VERDICTS
 from agentctl.journal.database import Database
+from agentctl.journal.troubles import decoding
 
 LATEST_CALL = "(SELECT max(number) FROM calls WHERE run = ? AND key = ? AND purpose = 'agent')"
 
@@ -76,7 +77,8 @@ class Signals:
             "SELECT event FROM events WHERE run = ? AND event LIKE ? ORDER BY number",
             *(run, '{"event":"StepFinished"%'),
         )
-        return [msgspec.json.decode(event, type=StepFinished) for (event,) in rows]
+        with decoding():
+            return [msgspec.json.decode(event, type=StepFinished) for (event,) in rows]
 
     def _set_approval(self, run: int, event: Answered) -> None:
         """Only the first checkpoint after a call counts, by its last word if it is asked again."""

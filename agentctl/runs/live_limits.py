@@ -6,6 +6,7 @@ from agentctl.core.errors import InvalidInput
 from agentctl.core.settings import Limits
 from agentctl.journal.orders import Order
 from agentctl.journal.runs import RunRecord
+from agentctl.journal.troubles import decoding
 from agentctl.runs.history import is_live
 from agentctl.runs.limits import RunLimits
 from agentctl.runs.options import Options
@@ -43,4 +44,5 @@ def store_limits(project: Project, run: RunRecord, limits: Limits) -> Limits:
 
 
 def _stored_options(project: Project, run: RunRecord) -> Options:
-    return msgspec.json.decode(project.journal.runs.stored(run)[1], type=Options)
+    with decoding(run.id):
+        return msgspec.json.decode(project.journal.runs.stored(run)[1], type=Options)

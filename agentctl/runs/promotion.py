@@ -70,6 +70,16 @@ def cleaned_up(project: Project) -> Iterator[Stored]:
 
 def find_temp(project: Project, written: str) -> Stored:
     """The temp agent of that name, or else the one that was last cleaned up."""
+    try:
+        return _find_temp(project, written)
+    except (AgentNotFound, FileNotFoundError):
+        if not project.journal.runs.latest(1):
+            raise
+    with project.locked():  # Another process may have been moving it into the journal.
+        return _find_temp(project, written)
+
+
+def _find_temp(project: Project, written: str) -> Stored:
     name = bare_name(written)
     catalog = project.catalog()
     removals = project.journal.removals.restorable_temp(name)

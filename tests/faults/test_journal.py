@@ -128,11 +128,15 @@ def test_the_hint_for_a_damaged_journal_is_true(used):
 
 
 @pytest.mark.parametrize("column", ["plans SET plan", "events SET event"])
-def test_a_record_that_cannot_be_decoded_costs_only_its_run(used, column):
+def test_a_record_that_cannot_be_decoded_costs_only_its_run(cli, column):
+    lay_format_1(cli.root)
     paused = "(SELECT number FROM runs WHERE status = 'paused')"
-    sql(used.root, f"UPDATE {column} = '{{\"cut' WHERE run = {paused}")
-    assert "cannot be read" in used("resume", "--yes", code=1).err
-    used("run", "-e", 'Bash:"true"')
+    sql(cli.root, f"UPDATE {column} = '{{\"cut' WHERE run = {paused}")
+    assert "cannot be read" in cli("resume", "--yes", code=1).err
+    if column.startswith("events"):
+        [(run,)] = sql(cli.root, "SELECT id FROM runs WHERE status = 'paused'")
+        assert "cannot be read" in cli("logs", run, code=1).err
+    cli("run", "-e", 'Bash:"true"')
 
 
 def contents(root):

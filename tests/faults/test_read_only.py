@@ -50,7 +50,7 @@ def test_writing_is_refused_before_any_call(cli, server, protect):
     lay_format_1(cli.root)
     protect()
     before = everything(cli.root)
-    for words in (("run", "-e", ONE), ("resume", "--yes"), ("promote", "counter")):
+    for words in (("run", "-e", ONE), ("resume", "--yes"), ("promote", "counter"), ("design", "x")):
         refused = cli(*words, "--json", before=obey_permissions, code=1)
         assert "Permission denied" in refused.err
         assert "Get write access" in refused.err

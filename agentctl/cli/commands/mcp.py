@@ -1,5 +1,6 @@
 """`mcp`."""
 
+import signal
 from typing import Annotated
 
 import typer
@@ -40,4 +41,6 @@ def mcp(
     runner = Runner(model, parse_rules(allow or ()), flags.limits_from(ctx).budget)
     if output.has_terminal():
         output.explain("Waiting for an MCP client on standard input. Ctrl-D ends it.")
+    # The SDK's thread that reads standard input would outlive a gentler end.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     serve_stdio(runner)

@@ -48,6 +48,7 @@ class Consultant:
 
     def ask(self, prompt: str, *, demo_tokens: int) -> Outcome:
         """Raises if no further call could do better. A demo model rambles, so it has a cap."""
+        self.project.require_writable()
         cap = demo_tokens if self.is_demo else None
         try:
             asked = self._asker.ask(self.agent, prompt, self.model, may_read=True, max_tokens=cap)

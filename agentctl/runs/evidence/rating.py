@@ -10,6 +10,7 @@ from agentctl.core.errors import InvalidInput
 from agentctl.flow import plan
 from agentctl.flow.outline import outline, place_of
 from agentctl.journal.runs import RunRecord
+from agentctl.journal.troubles import decoding
 from agentctl.runs.agent_files import bare_name
 from agentctl.runs.project import Project
 
@@ -56,6 +57,7 @@ def _is_within(key: str, place: str) -> bool:
 
 def _places_binding(project: Project, run: RunRecord, variable: str) -> set[str]:
     with suppress(IndexError):  # A lone call has no Plan, nor has a trimmed run.
-        flow = msgspec.json.decode(project.journal.runs.stored(run)[0], type=plan.Plan)
+        with decoding(run.id):
+            flow = msgspec.json.decode(project.journal.runs.stored(run)[0], type=plan.Plan)
         return {row.place for row in outline(flow) if row.node.var == variable}
     return set()
