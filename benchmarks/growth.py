@@ -2,13 +2,15 @@
 
 Every figure is of a whole `agentctl` process, with a Model that answers at once, so that no
 library's time per request hides ours. Memory is the peak, and disk is all of `.agentctl/`.
+Prompts are 1 to 50 words long.
 
 - steps: a chain with context. lanes: one group, all at once. agents: a library of agent files, and
   a chain that calls each once. The cost of the same flow at size 1, which is start-up, is
-  subtracted from both sizes. The smaller sizes are the median of 3 rounds, around the larger one.
-- history: a real run of five steps is copied until the journal has 2,000 runs, or 20,000. Then
-  `run`, `resume`, `ps`, `runs`, `stats` and `list` go over each, and the command that grew most is
-  reported. They hardly grow, so nothing is subtracted: the rest would be noise.
+  subtracted from both sizes. The largest size is run once, and the others are the median of 3.
+- history: a real run of five steps is copied until the journal has 2,000 runs, or 20,000.
+  `runs --json` lists them all; its cost with one run is subtracted. Of `run`, `resume`, `ps`,
+  `runs --limit 20`, `stats` and `list`, the one that grew most is reported. These hardly grow, so
+  nothing is subtracted from them: the rest would be noise.
 
 Each run must report all its answers, and `stats` all the calls in its history.
 """
@@ -19,13 +21,14 @@ import statistics
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import Measured, Row, measure, require, scratch
+from benchmarks.harness import Measured, Row, in_turns, measure, require, scratch
 from benchmarks.steps import NO_OP_ENV, PROGRAMS
 
-LIMIT = 12
+LIMIT, ROUNDS = 12, 3
 AGENT = "---\ndescription: Answers questions of kind {}\ntools: []\n---\n" + "Be brief.\n" * 100
 RUNS, STEPS_A_RUN = 2000, 5
 
@@ -52,7 +55,8 @@ def write_flow(folder: Path, steps: int, *, joint: str = "->", agents: int = 1) 
     (folder / "agents").mkdir()
     for number in range(agents):
         (folder / f"agents/agent-{number}.md").write_text(AGENT.format(number))
-    calls = (f'agent-{number % agents}:"go"' for number in range(steps))
+    # Rows of one length can tip from 4 to 3 a page as step numbers gain a digit, so these vary.
+    calls = (f'agent-{n % agents}:"{"go " * (n % 50)}on"' for n in range(steps))
     (folder / "main.flow").write_text(f" {joint}\n".join(calls))
 
 
@@ -70,14 +74,19 @@ def cost_of_run(write: Callable[[Path, int], None], size: int) -> Cost:
 
 
 def growth_of_run(name: str, write: Callable[[Path, int], None], size: int) -> list[Row]:
-    sizes = (1, size, 1, size, 10 * size, 1, size)
-    costs = [(each, cost_of_run(write, each)) for each in sizes]
-    base, few, many = (
-        Cost(*map(statistics.median, zip(*(c for n, c in costs if n == wanted), strict=True)))
-        for wanted in (1, size, 10 * size)
-    )
+    sides = (partial(cost_of_run, write, each) for each in (1, size))
+    base, few = map(median, in_turns(*sides, rounds=ROUNDS))
+    many = cost_of_run(write, 10 * size)
+    return beyond_start_up(f"{10 * size:,} {name}", f"{size:,} {name}", base, few, many)
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def beyond_start_up(work: str, against: str, base: Cost, few: Cost, many: Cost) -> list[Row]:
     return [
-        row(f"{10 * size:,} {name}: {what}", more - start, less - start, unit, f"{size:,} {name}")
+        row(f"{work}: {what}", more - start, less - start, unit, against)
         for (what, unit), start, less, more in zip(LABELS, base, few, many, strict=True)
     ]
 
@@ -99,32 +108,37 @@ def copy_run(journal: Path, times: int) -> None:
             database.execute(f"INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN {table}")
 
 
-def over_history(runs: int) -> tuple[dict[str, Measured], float]:
+def over_history(runs: int) -> tuple[Cost, dict[str, Measured]]:
+    """The cost of listing every run, and the commands that should hardly notice a history."""
     with scratch() as folder:
         write_flow(folder, STEPS_A_RUN)
         (folder / "pauses.flow").write_text('agent-0:"go" -> @review -> agent-0:"go"')
         agentctl(folder, "run", "main.flow")
         copy_run(folder / ".agentctl/journal.db", runs)
+        listings = [agentctl(folder, "runs", "--json") for _ in range(ROUNDS)]
+        require(len(json.loads(listings[0].out)) == runs, f"`runs` does not list {runs} runs")
+        listing = median([Cost(d.cpu, d.megabytes, megabytes_stored(folder)) for d in listings])
+
         done = {"run": answered(agentctl(folder, "run", "main.flow", "--json"), STEPS_A_RUN)}
         agentctl(folder, "run", "pauses.flow", code=3)
-        done |= {name: agentctl(folder, name, "--json") for name in ("ps", "runs", "list")}
+        done |= {c: agentctl(folder, *c.split()) for c in ("ps", "runs --limit 20", "list")}
         done["resume"] = answered(agentctl(folder, "resume", "--yes", "--json"), 2)
         done["stats"] = agentctl(folder, "stats", "--json")
         calls = (runs + 1) * STEPS_A_RUN + 2
         require(f'"calls": {calls},' in done["stats"].out, f"`stats` does not show {calls} calls")
-        return done, megabytes_stored(folder)
+        return listing, done
 
 
 def growth_of_history() -> list[Row]:
-    (few, few_stored), (many, many_stored) = over_history(RUNS), over_history(10 * RUNS)
-    work, against = f"history of {10 * RUNS:,} runs", f"{RUNS:,} runs"
+    listings, (_, few, many) = zip(*map(over_history, (1, RUNS, 10 * RUNS)), strict=True)
+    work, against = f"{10 * RUNS:,} past runs", f"{RUNS:,} runs"
     slowed = max(few, key=lambda name: many[name].cpu / few[name].cpu)
     swelled = max(few, key=lambda name: many[name].megabytes / few[name].megabytes)
     more, less = many[swelled].megabytes, few[swelled].megabytes
     return [
-        row(f"{work}: CPU of `{slowed}`", many[slowed].cpu, few[slowed].cpu, "s", against),
-        row(f"{work}: memory of `{swelled}`", more, less, "MB", against),
-        row(f"{work}: disk", many_stored, few_stored, "MB", against),
+        *beyond_start_up(f"{work}, all listed", against, *listings),
+        row(f"{work}, `{slowed}`: CPU", many[slowed].cpu, few[slowed].cpu, "s", against),
+        row(f"{work}, `{swelled}`: memory", more, less, "MB", against),
     ]
 
 
