@@ -3,12 +3,10 @@
 Each key is parsed by itself, so loose YAML in a description does not stop a flow.
 """
 
-from typing import Any, cast
+from typing import Any
 
 import msgspec
-import yaml
 
-from agentctl.core.limits import NESTING_LEVELS
 from agentctl.flow.diagnostics import Reporter
 from agentctl.flow.forms import Form
 
@@ -21,28 +19,6 @@ class Declared(msgspec.Struct, frozen=True):
     secret: bool = False
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Every scalar is text, but one that is left out differs from `""`."""
-
-    def construct_scalar(self, node: Any) -> Any:
-        return node.value if node.value or node.style else None
-
-
-def _refuse_costly(source: str) -> None:
-    depth = 0
-    for event in yaml.parse(source):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        # A few aliases can stand for gigabytes.
-        if isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None):
-            problem = "aliases and tags are not read"
-        elif depth > NESTING_LEVELS:
-            problem = f"it is past the limit of {NESTING_LEVELS} levels of nesting"
-        else:
-            continue
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=cast("Any", event.start_mark))
-
-
 def read_key(report: Reporter, form: Form, key: str, *, typed: bool = False) -> Any:
     """The value of a top-level key, or None. Scalars stay text (`010`, `no`) unless `typed`."""
     if key not in form.header:
@@ -50,24 +26,9 @@ def read_key(report: Reporter, form: Form, key: str, *, typed: bool = False) -> 
     start, end = form.header[key]
     if end - start > _MOST_CHARACTERS:
         raise report.fatal(start, f"`{key}` is past the limit of {_MOST_CHARACTERS:,} characters")
-    source = report.text[start:end].expandtabs(4)
-    try:
-        _refuse_costly(source)
-        loaded = yaml.load(source, yaml.SafeLoader if typed else _TextLoader)
-        if not typed:
-            # An escape such as "\ud800" gives text that cannot be stored.
-            msgspec.json.encode(loaded)
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or error
-        raise report.fatal(
-            min(start + mark.index, end - 1) if mark else start,
-            f"`{key}` in the frontmatter cannot be read as YAML: {cause}",
-            "Put quotes around a value that holds `: ` or starts with a bracket.",
-        ) from None
-    if not isinstance(loaded, dict) or key not in loaded:
-        raise report.fatal(start, f"`{key}:` needs a space after its colon")
-    return loaded[key]
+    from agentctl.flow.header_yaml import load_key
+
+    return load_key(report, key, start, end, typed=typed)
 
 
 def declared_parameters(report: Reporter, form: Form) -> dict[str, Declared]:

@@ -87,9 +87,9 @@ class Courier:
         async with self.crew.slot(step.member):
             self._refuse_if_halted()
             self.stream.publish(self._started(step, text))
-            began = time.monotonic()
-            done = await self._send(step, self.outgoing(text))
-            finished = _finished(step, done, time.monotonic() - began)
+            began, deadline = time.monotonic(), self._deadline(step)
+            done = await self._send(step, self.outgoing(text), deadline)
+            finished = _finished(step, done, time.monotonic() - began - deadline.excused)
             finished.final = last and not done.halts
             self.stream.publish(finished)
             if done.halts:
@@ -125,13 +125,13 @@ class Courier:
             delegated=delegated,
         )
 
-    async def _send(self, step: _Step, text: str) -> Done:
+    async def _send(self, step: _Step, text: str, deadline: Deadline) -> Done:
         request = step.request
         before = list(self.past.progress.of(request.key).unbilled)
         message = (
-            self._script(step, request, text)
+            self._script(request, text, deadline)
             if isinstance(request, Command)
-            else self._prompt(step, self._choice(request), text)
+            else self._prompt(step, self._choice(request), text, deadline)
         )
         try:
             done: Done = await self.crew.runtime.call(message, step.recipient)
@@ -150,13 +150,13 @@ class Courier:
             return replace(done, usage=Usage.total([*before, done.usage]))
         return done
 
-    def _script(self, step: _Step, command: Command, text: str) -> Script:
+    def _script(self, command: Command, text: str, deadline: Deadline) -> Script:
         shown, on_text = self.secrets.hide(command.shown), self.stream.text_of(command.key)
-        return Script(text, shown, on_text, self._deadline(step))
+        return Script(text, shown, on_text, deadline)
 
-    def _prompt(self, step: _Step, model: ModelChoice, text: str) -> Prompt:
+    def _prompt(self, step: _Step, model: ModelChoice, text: str, deadline: Deadline) -> Prompt:
         key, agent, member = step.request.key, step.agent, step.member
-        limits, deadline = self._limits_of(agent), self._deadline(step)
+        limits = self._limits_of(agent)
         return Prompt(
             text=text,
             shown=self.secrets.hide(text),

@@ -10,6 +10,8 @@ class Deadline:
         self, seconds: float | None = None, on_wait: Callable[[bool], None] | None = None
     ) -> None:
         self.seconds = seconds
+        self.excused = 0.0
+        """Seconds that went into loading the model, which say nothing of the agent."""
         self._on_wait = on_wait or (lambda waiting: None)
         self._timeout: asyncio.Timeout | None = None
 
@@ -28,6 +30,7 @@ class Deadline:
         left = None if when is None else when - now()
         if timeout and left is not None:
             timeout.reschedule(None)
+        began = now()
         if is_waiting:
             self._on_wait(True)
         try:
@@ -37,3 +40,5 @@ class Deadline:
                 timeout.reschedule(now() + left)
             if is_waiting:
                 self._on_wait(False)
+            else:
+                self.excused += now() - began

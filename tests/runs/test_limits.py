@@ -215,3 +215,23 @@ def test_a_limit_that_makes_no_sense_is_refused(flags, cli):
 def test_an_agents_misspelt_limit_is_not_passed_over(cli):
     cli.write("agents/w.md", AGENT % "limits: {budgt: 1}\n")
     assert "budgt" in cli("run", "-e", lanes(1), code=2).err
+
+
+def load_slowly():
+    import asyncio
+
+    from agentctl.models.pool import ModelPool
+
+    opened = ModelPool._open
+
+    async def slowly(pool, ref):
+        await asyncio.sleep(0.3)
+        return await opened(pool, ref)
+
+    ModelPool._open = slowly
+
+
+def test_loading_the_model_is_no_part_of_a_steps_time(cli):
+    cli("run", "-e", 'Plan:"go"', before=load_slowly)
+    started, finished = (e for e in cli.json("logs")["events"] if e["event"].startswith("Step"))
+    assert finished["time"] - started["time"] - finished["seconds"] >= 0.29

@@ -64,9 +64,7 @@ def show_comparison(comparison: Comparison) -> None:
         headings = ("ANSWERED", "TOKENS", "COST", "TIME", "SIDE")
         show_table(headings, rows, right=headings[1:-1], optional=("TOKENS",))
         if comparison.paid and any(a.recorded for c in comparison.cases for a in c.pair or ()):
-            _say(
-                "A recorded time includes what its run waited for, such as a model's start.", "dim"
-            )
+            _say("A recorded time includes what its run waited for, such as a rate limit.", "dim")
         if pairs < len(comparison.cases):
             _say(f"The sums are over the {counted(pairs, 'prompt')} that both answered.", "dim")
         out.print()
