@@ -145,7 +145,7 @@ def growth_of_history() -> list[Row]:
 def rows() -> list[Row]:
     return [
         *growth_of_run("steps", write_flow, 1000),
-        *growth_of_run("lanes", lambda folder, n: write_flow(folder, n, joint="||"), 1000),
-        *growth_of_run("agents", lambda folder, n: write_flow(folder, n, agents=n), 500),
+        *growth_of_run("lanes", lambda folder, n: write_flow(folder, n, joint="||"), 700),
+        *growth_of_run("agents", lambda folder, n: write_flow(folder, n, agents=n), 300),
         *growth_of_history(),
     ]

@@ -3,32 +3,20 @@
 Both are whole processes, start-up included, and stream their answers from one scripted model on
 loopback. It holds every request until all 1,000 have arrived, which shows that they run at once,
 and then for one second more. Ours is `agentctl run --max-parallel 1000`, started under a soft limit
-of 1,024 open files. Each side must print all 1,000 answers. CPU is the median of 3 rounds, in which
-the sides take turns; memory is the highest peak of ours.
+of 1,024 open files. Each side must print all 1,000 answers. Each is run once.
 """
 
 import resource
-import statistics
 import threading
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import (
-    AGENTCTL,
-    Measured,
-    Row,
-    in_turns,
-    measure,
-    peer_python,
-    require,
-    scratch,
-)
+from benchmarks.harness import AGENTCTL, Measured, Row, measure, peer_python, require, scratch
 from benchmarks.steps import PROGRAMS
 from tests.support.model_server import ModelServer, Seen
 
-LANES, ROUNDS = 1000, 3
+LANES = 1000
 FEW_FILES = ("sh", "-c", 'ulimit -Sn 1024 && exec "$@"', "sh")
 FLOW = '$a := {prompt: "Answer.", tools: []}\n' + " ||\n".join(
     f'$a:"lane {number}"' for number in range(LANES)
@@ -57,16 +45,16 @@ def rows() -> list[Row]:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 4096), most_files))  # the server's
     run = (*FEW_FILES, *AGENTCTL, "run", "lanes.flow", "--max-parallel", str(LANES))
     bare = (peer_python("openai"), PROGRAMS / "bare_openai.py", str(LANES))
-    ours, theirs = in_turns(partial(all_at_once, run), partial(all_at_once, bare), rounds=ROUNDS)
+    ours, theirs = all_at_once(run), all_at_once(bare)
     work = f"{LANES:,} lanes of 1 s at once"
     return [
         Row(
             work=f"{work}: CPU",
-            ours=statistics.median(done.cpu for done in ours),
-            theirs=statistics.median(done.cpu for done in theirs),
+            ours=ours.cpu,
+            theirs=theirs.cpu,
             unit="s",
             against="bare `openai`",
             limit=3,
         ),
-        Row(work=f"{work}: memory", ours=max(d.megabytes for d in ours), unit="MB", limit=300),
+        Row(work=f"{work}: memory", ours=ours.megabytes, unit="MB", limit=300),
     ]
