@@ -68,7 +68,7 @@ def test_an_agents_whole_life(cli, server, api):
     ]
     figures = {"calls": 2, "passed": 2, "failed": 0, "inputTokens": 20, "outputTokens": 10}
     assert stats[0].items() >= {**figures, "cost": 0.04, "lastUsed": last_used}.items()
-    assert cli("usage").out.splitlines()[1].split()[:5] == ["scan", "2", "100%", "30", "$0.04"]
+    assert cli("usage").out.splitlines()[1].split()[:5] == ["scan", "2", "2/2", "30", "$0.04"]
 
     [listed] = cli.json("runs")
     assert (listed["run"], listed["status"]) == (run["run"], "completed")
@@ -91,7 +91,7 @@ def test_a_failed_call_counts_and_an_unknown_cost_is_null(cli, server):
     assert cli("run", "-e", 'helper:"good" -> helper:"bad"', code=1).out == ""
     [row] = cli.json("stats", "helper")
     assert (row["calls"], row["passed"], row["failed"], row["cost"]) == (2, 1, 1, None)
-    assert cli("stats").out.splitlines()[1].split()[:5] == ["helper", "2", "50%", "15", "unknown"]
+    assert cli("stats").out.splitlines()[1].split()[:5] == ["helper", "2", "1/2", "15", "unknown"]
     assert counts(cli) == {"helper": 2}
 
 
