@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,16 @@ settings.load_profile("seeded")
 # What a process needs to start and to download; nothing that holds a key or a user's settings.
 KEPT_VARIABLES = ("PATH", "LANG", "TMPDIR", "SSL_CERT_", "HF_HUB_", "HF_ENDPOINT", "PYTEST_")
 KEPT_SUFFIXES = ("_PROXY", "_CA_BUNDLE")
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a process or a timer."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    """The libraries are loaded by now, and no collection of garbage need search them again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

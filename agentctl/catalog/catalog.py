@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -70,6 +71,7 @@ class Catalog:
         self.registrations = Registrations(
             "remote", workspace.remotes_dir.absolute(), "the remote agents", _own_id
         )
+        self._by_name: dict[Kind, dict[str, list[AgentSpec]]] = {}
         self._visible: dict[Source, dict[str, list[AgentSpec]]] = {}
 
     @cached_property
@@ -141,14 +143,12 @@ class Catalog:
 
     def named(self, name: str, kind: Kind) -> list[AgentSpec]:
         """The agents of one kind with exactly this name. More than one is a duplicate."""
-        return [
-            agent
-            for source in self._sources
-            if source.kind == kind
-            for agents in self._agents_in(source).values()
-            for agent in agents
-            if agent.name == name
-        ]
+        if kind not in self._by_name:
+            index = self._by_name[kind] = {}
+            for source in (each for each in self._sources if each.kind == kind):
+                for agent in chain.from_iterable(self._agents_in(source).values()):
+                    index.setdefault(agent.name, []).append(agent)
+        return list(self._by_name[kind].get(name, ()))
 
     def shadowed(self) -> dict[str | None, AgentSpec]:
         """By path, each agent whose plain name means another one, to that other one."""

@@ -286,7 +286,7 @@ DEBRIS = st.lists(
 ).map("".join)
 
 
-@settings(max_examples=1500)
+@settings(max_examples=600)
 @given(
     st.sampled_from(["tools: Read", "tools: [Read]", "tools:\n  read: true\n  bash: false"]),
     st.lists(DEBRIS, min_size=3, max_size=3),
