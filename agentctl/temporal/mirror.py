@@ -25,6 +25,7 @@ _LASTING = (
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
     WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
 )
+_FRESH_STARTS = 5
 _GONE = "Temporal has no workflow for it: it never started, or is past the retention period."
 
 
@@ -56,7 +57,7 @@ class Mirror:
     async def next(self) -> News:
         """Waits for the next entry, and gives what it tells once that is in the journal."""
         try:
-            entry = await anext(self._entries)
+            entry = await self._next_entry()
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
@@ -69,6 +70,21 @@ class Mirror:
         elif entry.HasField("workflow_task_completed_event_attributes"):
             self.fault = None
         return self._keep(_read(entry, self._has_ended))
+
+    async def _next_entry(self) -> HistoryEvent:
+        """A busy server now and then disowns its own page token. Reading anew gets another."""
+        fresh_starts = 0
+        while True:
+            try:
+                entry = await anext(self._entries)
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT or fresh_starts == _FRESH_STARTS:
+                    raise
+                fresh_starts += 1
+                self._entries = self.handle.fetch_history_events(wait_new_event=True)
+            else:
+                if entry.event_id > self.position:
+                    return entry
 
     async def read_to(self, position: int) -> None:
         while self.position < position and not self.is_closed:

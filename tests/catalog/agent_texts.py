@@ -18,4 +18,4 @@ def meaning(text):
 def strict_fields(text):
     """The frontmatter as another tool's strict reader gets it."""
     assert text.startswith(("---\n", "---\r\n"))
-    return frontmatter.loads(text).metadata
+    return frontmatter.parse(text)[0]

@@ -168,7 +168,7 @@ def _axis(timeline: Timeline, cells: int, gaps: set[int]) -> str:
 
 def _bar(row: Row, timeline: Timeline, cells: int) -> list[Activity | None]:
     """A cell shows what filled most of it. A span has the cells whose middle it covers."""
-    scale = cells / (timeline.seconds or 1)
+    scale = cells / max(timeline.seconds, 1e-6)
     filled: list[Counter[Activity]] = [Counter() for _ in range(cells)]
     for span in row.spans:
         first, last = round(span.start * scale), round(span.end * scale)
