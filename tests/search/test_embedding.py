@@ -17,7 +17,9 @@ from agentctl.search.embedding import load_embedder
 from agentctl.search.model_files import FOLDER_VARIABLE, model_files
 from agentctl.search.store import Store
 from agentctl.search.vectors import Vectors
-from tests.support.embeddings import embedding_env
+from tests.support.embeddings import HAS_RUNTIME, embedding_env
+
+pytestmark = pytest.mark.skipif(not HAS_RUNTIME, reason="onnxruntime is not installed")
 
 
 @pytest.fixture
