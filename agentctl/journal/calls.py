@@ -112,7 +112,9 @@ class Calls:
 
     def uncounted_by_agent(self, *kinds: Kind) -> dict[tuple[str, Kind], Tally]:
         """Only the calls of permanent agents are ever counted, so the sums serve for the rest."""
-        found = {a: t for a, t in self.since(0).items() if a[1] in {*kinds} - {"permanent"}}
+        others = {*kinds} - {"permanent"}
+        sums = self.since(0) if others else {}
+        found = {(agent, kind): tally for (agent, kind), tally in sums.items() if kind in others}
         if "permanent" in kinds:
             found |= self._by_agent("counted = 0 AND kind = 'permanent'")
         return found

@@ -51,19 +51,17 @@ class Links:
         return next((Link(run, *row) for row in self._db.rows(query, run.number)), None)
 
     def open_ones(self) -> list[Link]:
-        query = "SELECT id FROM links JOIN runs ON runs.number = run WHERE is_open"
-        runs = (self._runs.starting_with(run)[0] for (run,) in self._db.rows(query))
+        runs = self._runs_of("SELECT run FROM links WHERE is_open")
         return [link for run in runs if (link := self.of(run))]
 
     def last_unsettled(self) -> list[RunRecord]:
         """One run that completed with no client there, or none. Nobody awaits a scheduled one."""
         query = (
-            "SELECT id FROM links JOIN runs ON runs.number = run WHERE NOT is_settled "
+            "SELECT run FROM links JOIN runs ON runs.number = run WHERE NOT is_settled "
             "AND status = 'completed' AND NOT trimmed AND workflow NOT LIKE ? "
             "ORDER BY run DESC LIMIT 1"
         )
-        rows = self._db.rows(query, f"{SCHEDULED}%")
-        return [self._runs.starting_with(run)[0] for (run,) in rows]
+        return self._runs_of(query, f"{SCHEDULED}%")
 
     def last_starts(self, prefix: str) -> list[tuple[str, float]]:
         """For each server, when the latest run began whose workflow's id starts so."""
@@ -76,11 +74,11 @@ class Links:
     def owing_promotion(self) -> list[RunRecord]:
         """The runs that completed with no client there to carry out their `--promote`."""
         query = (
-            "SELECT DISTINCT id FROM links JOIN runs ON runs.number = links.run JOIN plans ON "
-            "plans.run = links.run WHERE NOT is_settled AND status = 'completed' "
+            "SELECT DISTINCT links.run FROM links JOIN runs ON runs.number = links.run "
+            "JOIN plans ON plans.run = links.run WHERE NOT is_settled AND status = 'completed' "
             "AND json_extract(options, '$.promote') != 'none'"
         )
-        return [self._runs.starting_with(run)[0] for (run,) in self._db.rows(query)]
+        return self._runs_of(query)
 
     def knows(self, workflow: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM links WHERE workflow = ?", workflow))
@@ -98,3 +96,6 @@ class Links:
     def settle(self, run: RunRecord) -> None:
         """Also for a run that goes on locally, and so is Temporal's no more."""
         self._db.run("UPDATE links SET is_settled = 1 WHERE run = ?", run.number)
+
+    def _runs_of(self, query: str, *values: object) -> list[RunRecord]:
+        return [self._runs.numbered(run) for (run,) in self._db.rows(query, *values)]

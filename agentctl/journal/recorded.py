@@ -8,6 +8,7 @@ from agentctl.core.agent import Kind
 from agentctl.core.events import StepFinished, StepStarted, StepStatus
 from agentctl.core.model import Usage
 from agentctl.journal.database import Database
+from agentctl.journal.format_2 import ALL_TIME
 from agentctl.journal.troubles import decoding
 
 _PROMPTS_AN_AGENT = 20
@@ -70,7 +71,8 @@ class Recorded:
 
     def handled_well(self) -> dict[str, list[str]]:
         """By id, the start of each agent's latest distinct prompts, from which search learns."""
-        agents = self._db.rows("SELECT DISTINCT agent FROM tallies WHERE day = -1 AND passed > 0")
+        query = "SELECT DISTINCT agent FROM tallies WHERE day = ? AND passed > 0"
+        agents = self._db.rows(query, ALL_TIME)
         found = {agent: self._handled_well_by(agent) for (agent,) in agents}
         return {agent: tasks for agent, tasks in found.items() if tasks}
 

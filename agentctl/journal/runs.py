@@ -135,6 +135,9 @@ class Runs:
             *(flow, unfinished),
         )
 
+    def numbered(self, number: int) -> RunRecord:
+        return self._select("WHERE number = ?", number)[0]
+
     def starting_with(self, prefix: str) -> list[RunRecord]:
         return self._select("WHERE substr(id, 1, ?) = ? ORDER BY number DESC", len(prefix), prefix)
 

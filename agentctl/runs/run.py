@@ -1,5 +1,6 @@
 """A run that this process holds: a new one, or one taken up again."""
 
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -49,6 +50,10 @@ class Run:
 
     def store_options(self) -> None:
         self.project.journal.runs.store_options(self.record, msgspec.json.encode(self.options))
+
+
+def is_run_id(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{8}", text) is not None
 
 
 def new_run_id() -> str:

@@ -11,7 +11,7 @@ from agentctl.core.errors import InvalidInput
 from agentctl.journal.links import SCHEDULED
 from agentctl.runs.options import Options
 from agentctl.runs.project import Project
-from agentctl.runs.run import journal_run
+from agentctl.runs.run import is_run_id, journal_run
 from agentctl.temporal.flow_workflow import run_id_of
 from agentctl.temporal.messages import WORKFLOW, Job, Start
 from agentctl.temporal.schedules import workflow_prefix
@@ -20,7 +20,6 @@ from agentctl.temporal.server import Server
 # Temporal's list lags behind its workflows, and not by the same time for each.
 _LAG_SECONDS = 600
 _MOST_SEARCHED = 10_000
-_RUN_ID = re.compile(r"[0-9a-f]{8}")
 _START_OF_ID = re.compile(r"[0-9a-f]{3,8}")
 
 
@@ -98,7 +97,7 @@ async def _adopt(project: Project, client: Client, server: Server, workflow: str
     if len(parts) < start.parts:
         return
     job = start.job or msgspec.json.decode(b"".join(parts), type=Job)
-    run = job.run if _RUN_ID.fullmatch(job.run) else run_id_of(workflow)
+    run = job.run if is_run_id(job.run) else run_id_of(workflow)
     # The schedule's next run needs the temp agents, as it does from a crontab.
     options = Options(
         forced_model=job.forced_model, yes=job.yes, limits=job.limits, keep_temp=not job.run

@@ -1,6 +1,5 @@
 """One attempt at a step on a worker, by the same `Courier` as in a local run."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,14 +20,13 @@ from agentctl.runs.limits import RunLimits
 from agentctl.runs.past import Past
 from agentctl.runs.person import ONCE, Inquiry, Permission, Query
 from agentctl.runs.progress import Progresses
+from agentctl.runs.run import is_run_id
 from agentctl.runs.secrets import Secrets, placeholder
 from agentctl.runs.stream import Stream
 from agentctl.runtime.policy import Policy
 from agentctl.temporal.messages import SCRATCH, Errand, Report
 from agentctl.temporal.workshop import Workshop
 from agentctl.tools.rules import Rules
-
-_RUN_ID = re.compile(r"[0-9a-f]{8}")
 
 
 class Attempt:
@@ -104,7 +102,7 @@ class Attempt:
         # A script has each value between single quotes.
         quoted = _within_quotes if isinstance(request, Command) else str
         text = self._secrets.reveal(text, quoted)
-        if SCRATCH in text and _RUN_ID.fullmatch(errand.run):
+        if SCRATCH in text and is_run_id(errand.run):
             (workshop.scratch / errand.run).mkdir(parents=True, exist_ok=True)
             text = text.replace(SCRATCH, quoted(str(workshop.scratch)))
         if isinstance(request, Command):
