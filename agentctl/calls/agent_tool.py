@@ -6,9 +6,9 @@ a crash it is run again, and continues the child from its stored turns.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from agentctl.calls.call import Call, CallResult, Parent, StepInfo
@@ -41,8 +41,7 @@ class AgentArguments(Arguments, kw_only=True):
     prompt: Annotated[str, Meta(description="The whole task, and what to report back.")]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Delegator:
+class Delegator(msgspec.Struct, frozen=True, kw_only=True):
     """Starts and continues the children of one call."""
 
     parent: Parent

@@ -1,9 +1,10 @@
 """The input and the result of a call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+
+import msgspec
 
 from agentctl.calls.observer import CallObserver
 from agentctl.calls.progress import StepProgress
@@ -17,8 +18,7 @@ from agentctl.runtime.deadline import Deadline
 from agentctl.runtime.workflow import Member
 
 
-@dataclass(frozen=True, slots=True)
-class StepInfo:
+class StepInfo(msgspec.Struct, frozen=True):
     """How a call appears in its events. The defaults suit a call outside a flow."""
 
     label: str
@@ -37,8 +37,7 @@ class StepInfo:
     """The step before it in its conversation."""
 
 
-@dataclass(kw_only=True, slots=True)
-class Script:
+class Script(msgspec.Struct, kw_only=True):
     """A flow's `Bash` step."""
 
     text: str
@@ -64,8 +63,7 @@ class Script:
         return CallResult(event, halts)
 
 
-@dataclass(frozen=True, slots=True)
-class Parent:
+class Parent(msgspec.Struct, frozen=True):
     """A call that waits for its child."""
 
     call: "Call"
@@ -73,8 +71,7 @@ class Parent:
     deadline: Deadline
 
 
-@dataclass(kw_only=True, slots=True)
-class Call(Script):
+class Call(Script, kw_only=True):
     """One prompt (`text`) for one agent."""
 
     agent: AgentSpec
@@ -87,7 +84,7 @@ class Call(Script):
     """The agent with fewer tools. It runs in `agent`'s place, and `agent` gets the credit."""
     guards: Guards = NO_GUARDS
     """Those that it inherits from the call that delegates to it."""
-    progress: StepProgress = field(default_factory=StepProgress)
+    progress: StepProgress = msgspec.field(default_factory=StepProgress)
     """What an interrupted attempt had done. It is replayed, not repeated."""
     default_limits: Limits | None = None
     """Used where the flags, the agent and the settings set no limit."""
@@ -131,8 +128,7 @@ class Call(Script):
         return result
 
 
-@dataclass(slots=True)
-class CallResult:
+class CallResult(msgspec.Struct):
     """How a call went. A failed call is a result, not an exception."""
 
     event: StepFinished

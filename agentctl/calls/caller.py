@@ -7,8 +7,9 @@ and publishes `StepFinished`. `request.py` builds what the model is given.
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial, reduce
+
+from msgspec.structs import replace
 
 from agentctl.calls.active_slots import ActiveSlots
 from agentctl.calls.agent_tool import Delegator

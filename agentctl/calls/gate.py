@@ -5,8 +5,9 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
+
+import msgspec
 
 from agentctl.core.errors import BudgetExceeded
 from agentctl.core.model import Usage
@@ -43,8 +44,7 @@ class RateLimitState:
         self._changed.clear()
 
 
-@dataclass
-class _Reservation:
+class _Reservation(msgspec.Struct):
     reserved: Amount
     dollars: float | None
     provider: Backpressure
@@ -73,8 +73,7 @@ class _Reservation:
         )
 
 
-@dataclass(slots=True)
-class RequestGate:
+class RequestGate(msgspec.Struct):
     """The `Gate` of one call. It reserves a request's worst cost before the request is sent."""
 
     rate_limits: RateLimitState
@@ -91,7 +90,7 @@ class RequestGate:
     """Told when a request has cost more than its reservation, and a budget had no room for that."""
     on_wait: Callable[[str], None] = lambda cause: None
     """As `Request.on_wait`."""
-    _budgets: list[Policy] = field(init=False)
+    _budgets: list[Policy] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._budgets = [*dict.fromkeys([*self.policies, *(payer.policy for payer in self.payers)])]

@@ -1,6 +1,5 @@
 """What the `memory` setting adds to a call: a section of the prompt, and a folder to write."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -17,8 +16,7 @@ from agentctl.project.memory import MEMORY_FILE, MEMORY_LINES, memory_folder, me
 from agentctl.system.disk import encodable
 
 
-@dataclass(frozen=True)
-class MemoryAccess:
+class MemoryAccess(msgspec.Struct, frozen=True):
     """An agent's right to use its memory folder. The default grants nothing."""
 
     folders: tuple[Path, ...] = ()

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Protocol
+
+import msgspec
 
 from agentctl.core.events import Event, Notice, Reply, TurnFinished
 from agentctl.core.model import PermissionRequest, Usage
@@ -11,8 +12,7 @@ from agentctl.core.text import replace_surrogates
 from agentctl.runtime.workflow import logger
 
 
-@dataclass(frozen=True)
-class PermissionPrompt:
+class PermissionPrompt(msgspec.Struct, frozen=True):
     """Asks whether an agent may use a tool that no rule allows. Temporal stores its fields."""
 
     key: str
@@ -40,8 +40,7 @@ class PermissionPrompt:
         return replace_surrogates("\n".join(filter(None, parts)))
 
 
-@dataclass(frozen=True)
-class AgentQuestion:
+class AgentQuestion(msgspec.Struct, frozen=True):
     """A question that an agent asks the user from inside a step."""
 
     key: str
@@ -68,14 +67,13 @@ class CallObserver(Protocol):
     async def ask(self, request: PermissionPrompt | AgentQuestion) -> Reply: ...
 
 
-@dataclass
-class NonInteractiveObserver:
+class NonInteractiveObserver(msgspec.Struct):
     """The observer of a call outside a run. It collects events, and declines every question."""
 
     on_denied: Callable[[PermissionRequest], None] = lambda request: None
     on_start: Callable[[], Awaitable[None]] | None = None
     check: Callable[[], None] = lambda: None
-    events: list[Event] = field(default_factory=list)
+    events: list[Event] = msgspec.field(default_factory=list)
 
     @property
     def tool_turns(self) -> list[Usage]:

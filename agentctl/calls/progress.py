@@ -1,7 +1,8 @@
 """Tracks, from a run's events, how far each unfinished step has got and what has been spent."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.core import events
 from agentctl.core.events import Event, ToolCalled
@@ -10,19 +11,18 @@ from agentctl.core.subagents import parent_key
 from agentctl.runtime.policy import Amount
 
 
-@dataclass
-class StepProgress:
+class StepProgress(msgspec.Struct):
     """The turns and tool calls that an unfinished step has made."""
 
     digest: str = ""
     agent: str | None = None
     delegated: bool = False
-    turns: list[events.TurnFinished] = field(default_factory=list)
-    results: list[ToolCalled] = field(default_factory=list)
-    hooks: list[events.HookRan] = field(default_factory=list)
+    turns: list[events.TurnFinished] = msgspec.field(default_factory=list)
+    results: list[ToolCalled] = msgspec.field(default_factory=list)
+    hooks: list[events.HookRan] = msgspec.field(default_factory=list)
     intent: events.ToolIntended | None = None
     """The announced effect of a tool call that has no result yet."""
-    unbilled: list[Usage] = field(default_factory=list)
+    unbilled: list[Usage] = msgspec.field(default_factory=list)
     """The usage of turns that no finished attempt has counted yet."""
     child: "StepProgress | None" = None
     """The child step of an Agent call that has no result yet."""

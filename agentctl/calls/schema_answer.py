@@ -4,7 +4,8 @@ A flow asks and repairs with the same prompts, in `flow/steps.py`, where each is
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from agentctl.core.model import Answer, Model, ModelError, Request, Usage
 from agentctl.flow.prompts import repair_prompt, schema_request

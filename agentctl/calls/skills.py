@@ -1,11 +1,11 @@
 """Gives a call its skills: the preloaded texts, the list of the others, and the Skill tool."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 from msgspec import Meta
 
 from agentctl.calls.call import Call
@@ -102,8 +102,7 @@ class SkillLibrary:
         return SmallIndex([f"{skill.name} {skill.description}" for skill in self.skills.entries])
 
 
-@dataclass(frozen=True)
-class SkillPrompt:
+class SkillPrompt(msgspec.Struct, frozen=True):
     """The parts of a system prompt that skills decide."""
 
     agent_prompt: str

@@ -1,9 +1,10 @@
 """Where a caller gets the definitions and models of the agents that it delegates to."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
+
+import msgspec
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.core.agent import AgentSpec
@@ -27,8 +28,7 @@ class Subagents(Protocol):
         """Its timeout, turns and answer cap, if the caller cannot work them out itself."""
 
 
-@dataclass
-class CatalogSubagents:
+class CatalogSubagents(msgspec.Struct, dict=True):
     """A run's `own` agents, and those of the project's catalog."""
 
     project: Project

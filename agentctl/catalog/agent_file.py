@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -29,8 +28,7 @@ _DASHES = re.compile(r"^-{3,}[ \t]*$", re.MULTILINE)
 _NO_RESTRICTION: Mapping[str, object] = {TOOLS: EVERY_TOOL, DENIED: []}
 
 
-@dataclass(frozen=True, kw_only=True)
-class AgentFile:
+class AgentFile(msgspec.Struct, frozen=True, kw_only=True):
     """A parsed agent file."""
 
     name: str

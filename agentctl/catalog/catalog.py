@@ -4,11 +4,12 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from agentctl.catalog import messages
 from agentctl.catalog.claude_folders import ClaudeFolders
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
 PACKAGED_DIR = Path(__file__).resolve().parent / "packaged"
 
 
-@dataclass(frozen=True)
-class Resolution:
+class Resolution(msgspec.Struct, frozen=True):
     """The agent that a name resolves to, and why."""
 
     agent: AgentSpec
@@ -40,8 +40,7 @@ class Resolution:
     """Agents of the same name that come later in the search order."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class CatalogFile:
+class CatalogFile(msgspec.Struct, frozen=True, kw_only=True):
     """An agent file: either parsed (`agent`) or skipped (`reason` and `hint`)."""
 
     path: Path

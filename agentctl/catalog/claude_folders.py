@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+import msgspec
 
 from agentctl.catalog.workspace import Workspace
 from agentctl.system.git import repository_of
 
 
-@dataclass(frozen=True)
-class ClaudeFolders:
+class ClaudeFolders(msgspec.Struct, frozen=True):
     user: Path
     """`~/.claude`, or where `CLAUDE_CONFIG_DIR` puts it."""
     working_dir: Path

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+import msgspec
 
 from agentctl.catalog.claude_folders import ClaudeFolders
 from agentctl.catalog.files import UnreadableFile, read_text
@@ -23,11 +24,10 @@ _MAX_BYTES = 2 * MB
 _GUARD_KEYS = re.compile(r"\b(?:deny|ask|defaultMode|hooks)\b")
 
 
-@dataclass(frozen=True)
-class SettingsFile:
+class SettingsFile(msgspec.Struct, frozen=True):
     scope: SettingsScope
     path: Path
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = msgspec.field(default_factory=dict)
     problem: str = ""
     """Why it cannot be read, and the fix. Then `values` is empty."""
     may_hold_guards: bool = False

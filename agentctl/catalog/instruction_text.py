@@ -1,7 +1,8 @@
 """Parses one file of instructions: its `paths`, its `@path` imports and its text."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.catalog.frontmatter.document import split_document, with_unix_newlines
 from agentctl.catalog.frontmatter.parser import parse_frontmatter
@@ -15,8 +16,7 @@ _PATTERN = re.compile(r"(?:\{[^}]{0,4096}\}|[^,])+")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 
 
-@dataclass(frozen=True)
-class InstructionText:
+class InstructionText(msgspec.Struct, frozen=True):
     text: str
     """Without frontmatter, and without the HTML comments that stand on lines of their own."""
     imports: tuple[str, ...] = ()

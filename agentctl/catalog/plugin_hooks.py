@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +15,12 @@ from agentctl.core.agent import IgnoredSetting
 _USUAL_FILE = "hooks/hooks.json"
 
 
-@dataclass
-class PluginHooks:
+class PluginHooks(msgspec.Struct):
     plugin: Plugin
     variables: tuple[tuple[str, str], ...]
-    tables: list[Any] = field(default_factory=list)
+    tables: list[Any] = msgspec.field(default_factory=list)
     """Each is like `hooks` in Claude Code's settings."""
-    ignored: list[IgnoredSetting] = field(default_factory=list)
+    ignored: list[IgnoredSetting] = msgspec.field(default_factory=list)
 
     @property
     def source(self) -> str:

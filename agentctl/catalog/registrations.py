@@ -38,7 +38,7 @@ class Registration(msgspec.Struct, frozen=True):
         )
 
 
-class Registrations(AgentSource):
+class Registrations(AgentSource, frozen=True):
     @cached_property
     def contents(self) -> SourceContents:
         """The registrations that have not expired."""

@@ -9,9 +9,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from agentctl.system.git import GitError, repository_of, run_git
 
@@ -23,8 +24,7 @@ _PARTS = {"<": "ours", "|": "base", "=": "theirs", ">": "shared"}
 _GIT_TIMEOUT_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class ConflictSides:
+class ConflictSides(msgspec.Struct, frozen=True):
     """The whole file as each side has it. Lines are blanked, so that their numbers stay."""
 
     ours: str
@@ -32,8 +32,7 @@ class ConflictSides:
     base: str | None
 
 
-@dataclass(frozen=True)
-class ResolvedConflict:
+class ResolvedConflict(msgspec.Struct, frozen=True):
     content: Content
     line: int
     """Of the first marker."""

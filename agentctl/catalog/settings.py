@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -111,8 +110,7 @@ def _from_environment(env: Mapping[str, str]) -> dict[str, Any]:
     return values
 
 
-@dataclass(frozen=True)
-class _SettingsFile:
+class _SettingsFile(msgspec.Struct, frozen=True):
     path: Path
     text: str
 

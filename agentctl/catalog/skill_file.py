@@ -1,8 +1,9 @@
 """Parses a `SKILL.md`, as leniently as an agent file. Every key is optional."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from agentctl.catalog.files import read_text
 from agentctl.catalog.frontmatter.document import (
@@ -28,8 +29,7 @@ _IGNORED_KEYS = {
 _FALSE = ("", "none", "false", "no", "off", "0")
 
 
-@dataclass(frozen=True)
-class SkillFile:
+class SkillFile(msgspec.Struct, frozen=True):
     header: Frontmatter
     body: str
 

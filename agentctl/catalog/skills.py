@@ -6,7 +6,6 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import msgspec
@@ -25,8 +24,7 @@ from agentctl.system.disk import encodable
 SKILL_FILE = "SKILL.md"
 
 
-@dataclass(frozen=True)
-class FoundSkill:
+class FoundSkill(msgspec.Struct, frozen=True):
     skill: AgentSkill
     """Its `folder` is a real path."""
     source: str
@@ -36,16 +34,14 @@ class FoundSkill:
     shadowed_by: "FoundSkill | None" = None
 
 
-@dataclass(frozen=True)
-class SkippedSkill:
+class SkippedSkill(msgspec.Struct, frozen=True):
     path: Path
     source: str
     reason: str
     hint: str
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(msgspec.Struct, frozen=True):
     """A folder of skills. For a plugin, it may also be one skill's own folder."""
 
     folder: Path

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,8 +25,7 @@ _TRANSLATED_README = re.compile(r"README[._-]")
 _NAME_LINE = re.compile(r"^[ \t]*name:(.*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class SkippedFile:
+class SkippedFile(msgspec.Struct, frozen=True):
     """A file or folder that could not be loaded as an agent."""
 
     path: Path
@@ -37,17 +35,15 @@ class SkippedFile:
     """The ids it would have had, from its file name and its `name` line."""
 
 
-@dataclass
-class SourceContents:
-    agents: dict[str, list[AgentSpec]] = field(default_factory=dict)
+class SourceContents(msgspec.Struct):
+    agents: dict[str, list[AgentSpec]] = msgspec.field(default_factory=dict)
     """By id. More than one is a duplicate."""
-    skipped: list[SkippedFile] = field(default_factory=list)
-    exports: dict[str | None, str] = field(default_factory=dict)
+    skipped: list[SkippedFile] = msgspec.field(default_factory=list)
+    exports: dict[str | None, str] = msgspec.field(default_factory=dict)
     """Maps the path of each file that `export` wrote to its original's id."""
 
 
-@dataclass(frozen=True, eq=False)
-class AgentSource:
+class AgentSource(msgspec.Struct, frozen=True, eq=False, dict=True):
     kind: AgentKind
     folder: Path
     label: str

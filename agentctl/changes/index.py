@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.changes.listing import SIZE, Status
 from agentctl.changes.repository import Repository
@@ -13,8 +14,7 @@ _PLAIN_FILE_OR_LINK = (b"H 100", b"H 120")
 _BLOB = slice(len(b"H 100644 "), -len(b" 0"))
 
 
-@dataclass(frozen=True)
-class Index:
+class Index(msgspec.Struct, frozen=True):
     content: bytes
     """The index file, which is empty before the first `git add`."""
     paths: set[bytes]

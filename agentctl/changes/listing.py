@@ -4,9 +4,10 @@ import os
 import stat
 from collections.abc import Callable, Collection, Container, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path
+
+import msgspec
 
 from agentctl.core.errors import AgentctlError
 from agentctl.system.file_tree import parents
@@ -22,14 +23,13 @@ A plain tuple, because a named one takes much longer to make for each file of a 
 MODE, SIZE, CHANGED_AT = range(3)
 
 
-@dataclass
-class Listing:
+class Listing(msgspec.Struct):
     """What a walk found. Paths are relative to its root."""
 
-    files: dict[bytes, Status] = field(default_factory=dict)
+    files: dict[bytes, Status] = msgspec.field(default_factory=dict)
     """Files, links and folders."""
-    ignored: set[bytes] = field(default_factory=set)
-    nested: set[bytes] = field(default_factory=set)
+    ignored: set[bytes] = msgspec.field(default_factory=set)
+    nested: set[bytes] = msgspec.field(default_factory=set)
     """The folders that are repositories of their own. They are not entered."""
 
 

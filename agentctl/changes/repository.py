@@ -10,8 +10,9 @@ import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePath
+
+import msgspec
 
 from agentctl.core.text import join_first
 from agentctl.system import file_tree
@@ -52,8 +53,7 @@ class MergeConflict(WorktreeError):
         super().__init__(f"merge conflict in {join_first(self.paths, _MAX_NAMED_PATHS)}")
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(msgspec.Struct, frozen=True):
     """A working tree, and the folder that holds its HEAD and index."""
 
     top: Path

@@ -4,8 +4,9 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from agentctl.core.errors import InvalidInput
 from agentctl.core.events import Undone
@@ -63,18 +64,17 @@ class ChangeHistory:
         }
 
 
-@dataclass
-class UndoPlan:
+class UndoPlan(msgspec.Struct):
     run: RunRecord
     root: Path
     redo: bool
-    paths: list[bytes] = field(default_factory=list)
+    paths: list[bytes] = msgspec.field(default_factory=list)
     """All that it covers, also those that are as they should be already."""
-    changes: list[FileChange] = field(default_factory=list)
-    merged: set[bytes] = field(default_factory=set)
+    changes: list[FileChange] = msgspec.field(default_factory=list)
+    merged: set[bytes] = msgspec.field(default_factory=set)
     """The files that keep edits from someone else."""
-    conflicts: list[bytes] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    conflicts: list[bytes] = msgspec.field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
 
 
 def plan_undo(

@@ -1,7 +1,9 @@
 """Starts a run from the command line, here or on Temporal, for `run`, `ask` and `design`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from agentctl.cli import output
 from agentctl.cli.dialogues.parameters import ask_parameter

@@ -6,7 +6,6 @@ and tools ask the `Supervisor` before they touch the machine.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -151,8 +150,7 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     """Of a prompt: how its step shortened the messages before it, which a later step may reuse."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Delegation:
+class Delegation(msgspec.Struct, frozen=True, kw_only=True):
     """What a back end with tools of its own needs in place of the toolbox."""
 
     tools: tuple[str, ...] | None
@@ -168,8 +166,7 @@ class Delegation:
     """The folders of its skills, as real paths."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(msgspec.Struct, frozen=True, kw_only=True):
     system: str
     messages: Sequence[Message] = ()
     """The conversation before `prompt`."""

@@ -6,7 +6,8 @@ from bisect import bisect_left
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.flow import plan, syntax
 from agentctl.flow.diagnostics import Reporter
@@ -15,11 +16,10 @@ from agentctl.flow.loops import Loops, Span
 from agentctl.flow.plan import Variable
 
 
-@dataclass(eq=False, slots=True)
-class Binding:
+class Binding(msgspec.Struct, eq=False):
     """The possible sources of a value. Branches link bindings without copying them."""
 
-    sources: list[plan.Node | Binding] = field(default_factory=list)
+    sources: list[plan.Node | Binding] = msgspec.field(default_factory=list)
     certain: bool = True
     latest: int = 0
     """The number of the last step among the sources."""

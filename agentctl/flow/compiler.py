@@ -5,7 +5,8 @@ Each file goes through `source` and `frontmatter` (find the flow and its paramet
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
@@ -28,15 +29,14 @@ from agentctl.flow.templates import FlowParameter, TemplateParser, unescape
 from agentctl.flow.unit import CompileContext, CompiledUnit
 
 
-@dataclass
-class CompileResult:
+class CompileResult(msgspec.Struct):
     plan: Plan | None
     """None when there are errors."""
     diagnostics: list[Diagnostic]
-    parameters: dict[str, FlowParameter] = field(default_factory=dict)
-    declared: list[str] = field(default_factory=list)
+    parameters: dict[str, FlowParameter] = msgspec.field(default_factory=dict)
+    declared: list[str] = msgspec.field(default_factory=list)
     """Parameters that the frontmatter names, used or not."""
-    notes: list[Diagnostic] = field(default_factory=list)
+    notes: list[Diagnostic] = msgspec.field(default_factory=list)
     """Remarks for `check`, kept apart from `diagnostics` because they never fail a command."""
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentctl.core.typos import closest_match
 from agentctl.flow import plan
@@ -44,8 +45,7 @@ _OUTCOMES: dict[str, tuple[bool, Quantifier]] = {
 }
 
 
-@dataclass
-class ConditionScope:
+class ConditionScope(msgspec.Struct):
     """The names that a condition may refer to at its position in the flow."""
 
     variables: Collection[str]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.flow.host import REPAIR_SUFFIX
 from agentctl.flow.results import Result
@@ -31,17 +32,16 @@ def keys_to_redo(failed: Iterable[Result]) -> list[str]:
     return [key for r in failed for key in (r.key, r.key + REPAIR_SUFFIX, *r.verdict_keys)]
 
 
-@dataclass(slots=True)
-class FailureTracker:
+class FailureTracker(msgspec.Struct):
     """One lane's failures. Siblings see them only after joining, so timing has no effect."""
 
     outer: FailureTracker | None = None
     steps: range | None = None
     """The numbers of the lane's own steps; None for a whole flow."""
-    judged_failed: set[Result] = field(default_factory=set)
+    judged_failed: set[Result] = msgspec.field(default_factory=set)
     """Answers that a judge found to have failed."""
-    handled: set[Result] = field(default_factory=set)
-    unmatched: list[Result] = field(default_factory=list)
+    handled: set[Result] = msgspec.field(default_factory=set)
+    unmatched: list[Result] = msgspec.field(default_factory=list)
     """Failures that a guard tested and no branch matched."""
 
     def merge(self, inner: FailureTracker) -> None:

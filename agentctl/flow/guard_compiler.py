@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.flow import plan, syntax
 from agentctl.flow.condition_parser import ConditionParser, ConditionScope, atoms, variables_read
@@ -11,8 +12,7 @@ from agentctl.flow.notes import note_test_of_each
 from agentctl.flow.unit import CompileContext
 
 
-@dataclass(frozen=True)
-class Preceding:
+class Preceding(msgspec.Struct, frozen=True):
     """The step and the checkpoint that a guard at the current position would test."""
 
     subject: plan.Node | None = None

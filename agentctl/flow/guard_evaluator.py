@@ -6,8 +6,9 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
+
+import msgspec
 
 from agentctl.flow import plan, prompts
 from agentctl.flow.condition_parser import atoms
@@ -22,14 +23,13 @@ _EMPTY_LISTS = re.compile(r"[\[\], ]+")
 _ORDERING_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-@dataclass
-class _Decision:
+class _Decision(msgspec.Struct):
     """One evaluation of a choice. Its guards share answers, so `x` and `!x` cannot both hold."""
 
     key: str
     lane: Lane
     line: int
-    judged: dict[str, bool] = field(default_factory=dict)
+    judged: dict[str, bool] = msgspec.field(default_factory=dict)
 
 
 class GuardEvaluator:

@@ -6,8 +6,9 @@ same answer makes the interpreter take the same path again, which is all that re
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import Suspended
@@ -20,8 +21,7 @@ REPAIR_SUFFIX = "+repair"
 """Ends the key of the call that asks again for an answer in the right form."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class StepRequest:
+class StepRequest(msgspec.Struct, frozen=True, kw_only=True):
     """The fields that agent calls and commands share."""
 
     key: str
@@ -37,8 +37,7 @@ class StepRequest:
     """The key of the worktree that it works in. Empty for the run's own folder."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AgentCall(StepRequest):
+class AgentCall(StepRequest, frozen=True, kw_only=True):
     agent: AgentSpec
     prompt: str
     model: str | None = None
@@ -52,15 +51,13 @@ class AgentCall(StepRequest):
     attachments: tuple[Attachment, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CommandCall(StepRequest):
+class CommandCall(StepRequest, frozen=True, kw_only=True):
     script: str
     shown: str
     """The command with its values inlined, for display."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AgentSelectionRequest:
+class AgentSelectionRequest(msgspec.Struct, frozen=True, kw_only=True):
     """A request to choose the agent for an `auto` step."""
 
     key: str
@@ -72,8 +69,7 @@ class AgentSelectionRequest:
     """A model chooses among the best matches."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class JudgeRequest:
+class JudgeRequest(msgspec.Struct, frozen=True, kw_only=True):
     """A question that a model answers by picking one of `options`."""
 
     key: str
@@ -89,8 +85,7 @@ class JudgeRequest:
     """The answer whose verdict is wanted."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ConfirmationRequest:
+class ConfirmationRequest(msgspec.Struct, frozen=True, kw_only=True):
     """A request for a person to make a judgement. The reply's text is one of `options`."""
 
     key: str
@@ -99,8 +94,7 @@ class ConfirmationRequest:
     evidence: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CheckpointRequest:
+class CheckpointRequest(msgspec.Struct, frozen=True, kw_only=True):
     """A request for a person's reply at a checkpoint."""
 
     key: str
@@ -111,8 +105,7 @@ class CheckpointRequest:
     variables: Mapping[str, Result]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WorktreeRequest:
+class WorktreeRequest(msgspec.Struct, frozen=True, kw_only=True):
     """A worktree for a group or a step. Other worktrees and snapshots are named by their keys."""
 
     key: str
@@ -129,8 +122,7 @@ class WorktreeRequest:
     """It also starts with what steps have changed in the parent itself since the snapshot."""
 
 
-@dataclass(frozen=True, slots=True)
-class WorktreeOutcome:
+class WorktreeOutcome(msgspec.Struct, frozen=True):
     branch: str = ""
     """Empty once the changes are merged."""
     diff: str = ""

@@ -8,7 +8,9 @@ groups and orders their merges.
 import asyncio
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.core.errors import ExitCode
 from agentctl.core.events import Decided, EachStarted, Notice, Outcome, RunStatus
@@ -40,8 +42,7 @@ _EXIT_CODES = {
 }
 
 
-@dataclass
-class RunOutcome:
+class RunOutcome(msgspec.Struct):
     status: RunStatus
     output: str
     variables: dict[str, str]

@@ -8,7 +8,8 @@ from __future__ import annotations
 import asyncio
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.core.limits import CONTEXT_STEPS
 from agentctl.flow import plan
@@ -30,11 +31,10 @@ class FilterFailed(MissingValue):
     """A filter cannot read its variable. Unlike an absent field, this is never false."""
 
 
-@dataclass
-class SharedVariable:
+class SharedVariable(msgspec.Struct):
     """A variable that one lane publishes and a sibling waits for."""
 
-    ready: asyncio.Event = field(default_factory=asyncio.Event)
+    ready: asyncio.Event = msgspec.field(default_factory=asyncio.Event)
     result: Result | None = None
     error: Exception | None = None
 
@@ -44,18 +44,17 @@ class SharedVariable:
             self.ready.set()
 
 
-@dataclass(slots=True)
-class Lane:
+class Lane(msgspec.Struct):
     file: str
     values: Mapping[str, str]
     prefix: str = ""
     guarded: bool = False
-    variables: ChainMap[str, Result] = field(default_factory=lambda: ChainMap({}, {}))
+    variables: ChainMap[str, Result] = msgspec.field(default_factory=lambda: ChainMap({}, {}))
     """The lane's own, then those received from siblings, then those from before the fork."""
-    visits: Counter[tuple[int, str]] = field(default_factory=Counter)
-    passes: dict[int, int] = field(default_factory=dict)
+    visits: Counter[tuple[int, str]] = msgspec.field(default_factory=Counter)
+    passes: dict[int, int] = msgspec.field(default_factory=dict)
     """The pass that each of its own loops is in, by label."""
-    shared: ChainMap[plan.Signal, SharedVariable] = field(default_factory=ChainMap)
+    shared: ChainMap[plan.Signal, SharedVariable] = msgspec.field(default_factory=ChainMap)
     subject: tuple[Result, ...] = ()
     """The results that the next `(if passed)` or `(if failed)` tests."""
     last_action: str | None = None
@@ -63,13 +62,13 @@ class Lane:
     history: tuple[Sequence[Result], ...] = ()
     """The latest results on this path, for context. A parallel group is one batch."""
     history_truncated: bool = False
-    added_to_history: list[Result] = field(default_factory=list)
-    completed: list[Result] = field(default_factory=list)
+    added_to_history: list[Result] = msgspec.field(default_factory=list)
+    completed: list[Result] = msgspec.field(default_factory=list)
     """Every step that ran in this lane, in the flow's order."""
-    failures: FailureTracker = field(default_factory=FailureTracker)
+    failures: FailureTracker = msgspec.field(default_factory=FailureTracker)
     outer: Lane | None = None
-    tree: LaneTree = field(default_factory=LaneTree)
-    sessions: dict[str, dict[str, None]] = field(default_factory=dict)
+    tree: LaneTree = msgspec.field(default_factory=LaneTree)
+    sessions: dict[str, dict[str, None]] = msgspec.field(default_factory=dict)
     """The keys of the calls in each session, in order, by its name."""
 
     def fork(self, body: plan.Node, prefix: str | None = None) -> Lane:

@@ -4,9 +4,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+
+import msgspec
 
 from agentctl.flow import plan, syntax
 from agentctl.flow.diagnostics import Reporter
@@ -14,13 +15,12 @@ from agentctl.flow.loops import LanePath
 from agentctl.flow.plan import Signal
 
 
-@dataclass
-class Fork:
+class Fork(msgspec.Struct, dict=True):
     """A parallel group whose lanes are being compiled."""
 
     source: syntax.Parallel
     lane: int = 0
-    signals: dict[Signal, None] = field(default_factory=dict)
+    signals: dict[Signal, None] = msgspec.field(default_factory=dict)
 
     @cached_property
     def lanes_by_variable(self) -> dict[str, list[int]]:
@@ -31,8 +31,7 @@ class Fork:
         return lanes
 
 
-@dataclass(frozen=True, eq=False)
-class _Wait:
+class _Wait(msgspec.Struct, frozen=True, eq=False):
     at: int
     step: int
     lanes: LanePath

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.flow.host import Paused
 
@@ -34,8 +36,7 @@ class MergeQueue:
             self._turns[self._current].set()
 
 
-@dataclass(slots=True)
-class LaneTree:
+class LaneTree(msgspec.Struct):
     """A lane's view of its working folder. Worktrees and snapshots are named by their keys."""
 
     worktree: str = ""

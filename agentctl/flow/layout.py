@@ -1,7 +1,5 @@
 """The indentation rules: nests a group's flat list of steps and guards into branches."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from agentctl.core.limits import NESTING_LEVELS
@@ -23,8 +21,7 @@ class LayoutItem(msgspec.Struct):
     """Whether `~>` joins this guard to the step before it."""
 
 
-@dataclass
-class _OpenBranch:
+class _OpenBranch(msgspec.Struct):
     """A branch that may still take more steps."""
 
     guard: LayoutItem

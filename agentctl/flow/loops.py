@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_right
 from collections import ChainMap
-from dataclasses import dataclass, field
 from functools import cached_property
+
+import msgspec
 
 from agentctl.core.typos import closest_match
 from agentctl.flow import syntax
@@ -18,13 +19,12 @@ _MAX_TYPO_CANDIDATES = 200
 _NUMBERING = re.compile(r"(?:(?<![0-9])[0-9]++|[-_][a-z])$")
 
 
-@dataclass
-class Loops:
+class Loops(msgspec.Struct, dict=True):
     """The loops of one file. All positions are offsets."""
 
-    targets: dict[int, int] = field(default_factory=dict)
+    targets: dict[int, int] = msgspec.field(default_factory=dict)
     """From each jump to its label."""
-    ends: dict[int, int] = field(default_factory=dict)
+    ends: dict[int, int] = msgspec.field(default_factory=dict)
     """From each label that is jumped to, to its last jump."""
 
     def span(self, at: int) -> Span | None:

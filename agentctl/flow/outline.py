@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.flow import plan
 
 _PASS_OR_ELEMENT = re.compile(r"\d+(?:#\d+)?\.\d+/|#\d+|\+.*")
 
 
-@dataclass(frozen=True, slots=True)
-class OutlineRow:
+class OutlineRow(msgspec.Struct, frozen=True):
     guide: str
     """The tree's lines to the left of the title."""
     title: str

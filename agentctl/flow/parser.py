@@ -1,7 +1,8 @@
 """Parses flow text into a syntax tree. It recovers from errors, so all are reported together."""
 
 import re
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.core.limits import STEPS_PER_RUN
 from agentctl.flow import syntax
@@ -44,14 +45,13 @@ def parse(report: Reporter, region: FlowRegion, depth: int = 0) -> syntax.Tree:
     return tree
 
 
-@dataclass
-class _GroupState:
+class _GroupState(msgspec.Struct):
     """One group's items so far, and the operator between the last one and the cursor."""
 
     indent: int
     gap: int
     in_route: bool
-    items: list[LayoutItem] = field(default_factory=list)
+    items: list[LayoutItem] = msgspec.field(default_factory=list)
     operator: str | None = None
     operator_at: int = 0
     after_error: bool = False

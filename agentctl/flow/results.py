@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -30,8 +29,7 @@ class NoSuchField(LookupError):
     pass
 
 
-@dataclass(eq=False)
-class Result:
+class Result(msgspec.Struct, eq=False, dict=True):
     key: str
     step: int
     label: str

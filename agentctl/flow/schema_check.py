@@ -5,8 +5,9 @@ Where a schema leaves the question open, nothing is reported.
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentctl.core.schema import resolve_reference
 from agentctl.core.typos import closest_match
@@ -20,8 +21,7 @@ _ALWAYS_POSSIBLE = ("", "true", "false", "null", NOT_RUN)
 _MAX_LISTED = 12
 
 
-@dataclass(frozen=True)
-class Mismatch:
+class Mismatch(msgspec.Struct, frozen=True):
     message: str
     hint: str
 

@@ -1,7 +1,8 @@
 """Sessions: the steps with the same `session=NAME` share a conversation."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from agentctl.core.events import Outcome
 from agentctl.flow import plan

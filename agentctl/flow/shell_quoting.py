@@ -4,7 +4,8 @@ A mistake here can garble a value, but never run it: the script holds only the v
 """
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 PLACEHOLDER = "\0"
 
@@ -22,8 +23,7 @@ _COMMANDS = rf"""{_EXPANSIONS}|\$'|\(\(|[()'"\n]|{_KEYWORD}|{_HEREDOC}"""
 _COMMENT = r"(?<![^\s;&|(])#"
 
 
-@dataclass(frozen=True)
-class _QuoteContext:
+class _QuoteContext(msgspec.Struct, frozen=True):
     """A quoting context: its significant tokens, what closes it, and how to quote a reference."""
 
     tokens: re.Pattern[str]

@@ -1,7 +1,8 @@
 """`each(..., on_error=continue)`: which elements are left out, and how that is reported."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.core.events import Notice
 from agentctl.flow.failures import StepsFailed, describe_failure, keys_to_redo
@@ -12,8 +13,7 @@ from agentctl.flow.results import Result, as_text, describe_value
 _MAX_LISTED = 10
 
 
-@dataclass
-class FailedElement:
+class FailedElement(msgspec.Struct):
     index: int
     item: str
     steps: list[Result]

@@ -1,7 +1,8 @@
 """Locates the flow and its frontmatter in a file, whether plain, Markdown or `workflow: |`."""
 
 import re
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.flow.diagnostics import Reporter
 
@@ -18,22 +19,20 @@ _UNESCAPED_QUOTE = re.compile(r'(?<!\\)"')
 _FOREIGN = re.compile(r'^[ \t]*(workflow)[ \t]+"[^"\n]*"\s*\{', re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class FlowSource:
+class FlowSource(msgspec.Struct, frozen=True):
     file: str
     """The name that messages use."""
     text: str
 
 
-@dataclass
-class FlowRegion:
+class FlowRegion(msgspec.Struct):
     """The offsets of the flow inside its file."""
 
     start: int
     end: int
     indent: str = ""
     """The indentation of a `workflow: |` block, which is removed from multi-line strings."""
-    frontmatter: dict[str, tuple[int, int]] = field(default_factory=dict)
+    frontmatter: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)
     """The start and end of each top-level key of the frontmatter, value included."""
 
     @property

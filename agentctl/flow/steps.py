@@ -1,6 +1,6 @@
 """Runs one agent step or one `Bash` step: builds the request and checks the answer."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from agentctl.core.events import Outcome, StepRevised
 from agentctl.core.text import DEFAULT_PROMPT

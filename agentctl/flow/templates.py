@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from itertools import groupby
+
+import msgspec
 
 from agentctl.core.limits import FLOW_BYTES, MB
 from agentctl.core.typos import closest_match
@@ -41,8 +42,7 @@ _SECRET_NAME = re.compile(
 _MAX_COMPARISONS = 2_000_000
 
 
-@dataclass
-class FlowParameter:
+class FlowParameter(msgspec.Struct):
     name: str
     at: int
     description: str | None
@@ -50,8 +50,7 @@ class FlowParameter:
     secret: bool
 
 
-@dataclass
-class ParsedTemplate:
+class ParsedTemplate(msgspec.Struct):
     """A template, and the offset of each variable that it reads."""
 
     template: Template

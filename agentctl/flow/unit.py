@@ -1,8 +1,9 @@
 """The state that the compiler's passes over one file share, and their result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.flow import plan
@@ -15,8 +16,7 @@ from agentctl.flow.syntax import Text
 from agentctl.flow.templates import FlowParameter, TemplateParser
 
 
-@dataclass
-class CompiledUnit:
+class CompiledUnit(msgspec.Struct, dict=True):
     """A compiled file."""
 
     file: str
@@ -41,8 +41,7 @@ class CompiledUnit:
         return {name: p.default for name, p in self.parameters.items() if p.default is not None}
 
 
-@dataclass
-class CompileContext:
+class CompileContext(msgspec.Struct):
     report: Reporter
     templates: TemplateParser
     bindings: Bindings

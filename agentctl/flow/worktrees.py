@@ -1,8 +1,9 @@
 """Runs `worktree[...]` groups and isolated steps, and has parallel lanes merge by position."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from agentctl.core.events import Outcome
 from agentctl.flow import plan
@@ -42,8 +43,7 @@ class LaneTrees:
         self._outer.join([self.trees[index] for index in by_turn])
 
 
-@dataclass
-class Isolated:
+class Isolated(msgspec.Struct):
     """How work in a worktree ended."""
 
     outcome: WorktreeOutcome

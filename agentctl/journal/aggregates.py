@@ -1,7 +1,9 @@
 """Totals over calls. Triggers maintain them per day and overall, so that no sum scans calls."""
 
-from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.core.agent import AgentKind
 from agentctl.core.success_rate import SuccessRate
@@ -20,8 +22,7 @@ _DECISIONS = """SELECT coalesce(sum(approved), 0), count(*) FROM (
 )"""
 
 
-@dataclass(frozen=True)
-class CallStats:
+class CallStats(msgspec.Struct, frozen=True):
     """Totals over a set of calls."""
 
     calls: int = 0
@@ -33,10 +34,10 @@ class CallStats:
     """None if any call's cost is unknown. A rejected request costs 0."""
     last: float | None = None
     seconds: float = 0.0
-    verdicts: SuccessRate = SuccessRate()  # noqa: RUF009 (it is immutable)
-    approvals: SuccessRate = SuccessRate()  # noqa: RUF009
-    ratings: SuccessRate = SuccessRate()  # noqa: RUF009
-    decisions: SuccessRate = SuccessRate()  # noqa: RUF009
+    verdicts: SuccessRate = SuccessRate()
+    approvals: SuccessRate = SuccessRate()
+    ratings: SuccessRate = SuccessRate()
+    decisions: SuccessRate = SuccessRate()
     """`approvals`, with the answers of one checkpoint as one case. Only for an agent's totals."""
 
     @property

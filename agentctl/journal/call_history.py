@@ -1,7 +1,5 @@
 """Reads agents' recorded prompts and answers, for `compare` and for search."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from agentctl.core.agent import AgentKind
@@ -16,8 +14,7 @@ _MAX_TASKS_PER_AGENT = 20
 _MAX_CALLS_SCANNED = 200
 
 
-@dataclass(frozen=True)
-class RecordedCall:
+class RecordedCall(msgspec.Struct, frozen=True):
     run: str
     key: str
     prompt: str

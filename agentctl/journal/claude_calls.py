@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
+
+import msgspec
+from msgspec.structs import astuple
 
 from agentctl.journal.database import Database
 
@@ -31,15 +33,13 @@ _MIGRATIONS: list[tuple[str, ...]] = [
 ]
 
 
-@dataclass(frozen=True)
-class ClaudeCall:
+class ClaudeCall(msgspec.Struct, frozen=True):
     id: str
     agent: str
     time: float
 
 
-@dataclass(frozen=True)
-class ClaudeCallEnd:
+class ClaudeCallEnd(msgspec.Struct, frozen=True):
     id: str
     status: Literal["passed", "failed"]
     seconds: float | None
@@ -48,8 +48,7 @@ class ClaudeCallEnd:
     """If so, it may be in another transcript than its call, and be read first."""
 
 
-@dataclass
-class Bookmark:
+class Bookmark(msgspec.Struct):
     """How far a transcript has been read."""
 
     stamp: str = ""
@@ -60,8 +59,7 @@ class Bookmark:
     earliest: float | None = None
 
 
-@dataclass(frozen=True)
-class ClaudeCallStats:
+class ClaudeCallStats(msgspec.Struct, frozen=True):
     agent: str
     calls: int = 0
     passed: int = 0
@@ -69,8 +67,7 @@ class ClaudeCallStats:
     last: float | None = None
 
 
-@dataclass(frozen=True)
-class TranscriptCoverage:
+class TranscriptCoverage(msgspec.Struct, frozen=True):
     transcripts: int
     unknown_lines: int
     earliest: float | None

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import msgspec
 
@@ -15,8 +14,7 @@ from agentctl.journal.errors import translate_decode_errors
 LATEST_CALL = "(SELECT max(number) FROM calls WHERE run = ? AND key = ? AND purpose = 'agent')"
 
 
-@dataclass(frozen=True)
-class CallRef:
+class CallRef(msgspec.Struct, frozen=True):
     """Locates a recorded call. For a reused answer, `run` is the run that made the call."""
 
     agent: str

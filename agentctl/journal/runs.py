@@ -6,10 +6,10 @@ the next one that is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 
 import msgspec
+from msgspec.structs import replace
 
 from agentctl.core import events
 from agentctl.core.errors import InvalidInput
@@ -23,8 +23,7 @@ from agentctl.journal.versions import VersionStore
 _COLUMNS = "number, id, flow, status, started, ended, error, trimmed"
 
 
-@dataclass(frozen=True)
-class RunRecord:
+class RunRecord(msgspec.Struct, frozen=True):
     number: int
     id: str
     flow: str

@@ -1,13 +1,14 @@
 """The latest score of each version of an agent, for each model and eval file."""
 
 import math
-from dataclasses import astuple, dataclass
+
+import msgspec
+from msgspec.structs import astuple
 
 from agentctl.journal.database import Store
 
 
-@dataclass(frozen=True)
-class Score:
+class Score(msgspec.Struct, frozen=True):
     agent: str
     version: str
     model: str

@@ -1,8 +1,9 @@
 """Links runs to their Temporal workflows, and tracks how much of each history is copied here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
+
+import msgspec
 
 from agentctl.core.events import Event
 from agentctl.journal.database import Database
@@ -12,8 +13,7 @@ SCHEDULED_PREFIX = "agentctl-scheduled-"
 """The id prefix of the workflows that a schedule starts."""
 
 
-@dataclass(frozen=True)
-class TemporalLink:
+class TemporalLink(msgspec.Struct, frozen=True):
     run: RunRecord
     server: str
     """A `TemporalServer` as JSON, without its API key."""

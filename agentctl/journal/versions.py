@@ -1,15 +1,12 @@
 """Every definition that an agent has had, identified by its content hash."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.journal.database import Store
 
 
-@dataclass(frozen=True)
-class StoredVersion:
+class StoredVersion(msgspec.Struct, frozen=True):
     hash: str
     spec: AgentSpec
     content: bytes | None

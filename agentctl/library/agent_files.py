@@ -7,11 +7,12 @@ import shlex
 import time
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+
+import msgspec
 
 from agentctl.catalog.agent_file import AgentFile, parse_agent, render_agent, with_fields
 from agentctl.catalog.agent_options import option_fields
@@ -41,8 +42,7 @@ class NotEditable(InvalidInput):
         self.name = name
 
 
-@dataclass(frozen=True)
-class StoredAgent:
+class StoredAgent(msgspec.Struct, frozen=True, dict=True):
     """An agent file's bytes. `path` is None if the agent currently has no file."""
 
     name: str

@@ -3,8 +3,9 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from agentctl.journal.errors import logger
 from agentctl.journal.removals import Removal
@@ -21,12 +22,11 @@ from agentctl.project.transaction import WorkspaceTransaction
 from agentctl.system.disk import remove_tree
 
 
-@dataclass
-class CleanupResult:
-    agents: list[tuple[str, str]] = field(default_factory=list)
+class CleanupResult(msgspec.Struct):
+    agents: list[tuple[str, str]] = msgspec.field(default_factory=list)
     """Names and paths."""
-    scratch: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)
+    scratch: list[str] = msgspec.field(default_factory=list)
+    kept: dict[str, str] = msgspec.field(default_factory=dict)
     """Agents that stay, and the run that needs each."""
 
     @property

@@ -5,9 +5,10 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from typing import TYPE_CHECKING, Literal
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.cards import build_card
@@ -26,8 +27,7 @@ _BATCH = 200
 _MATCH_PRIORITY = ("version", "text", "meaning")
 
 
-@dataclass(frozen=True)
-class Duplicate:
+class Duplicate(msgspec.Struct, frozen=True):
     agent: AgentSpec
     matched_by: Literal["version", "text", "meaning"]
     similarity: float

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agentctl.catalog.agent_file import parse_agent, read_agent_text, with_fields
 from agentctl.catalog.names import check_new_name

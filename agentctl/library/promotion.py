@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.names import check_new_name
@@ -26,8 +27,7 @@ from agentctl.project.project import Project
 from agentctl.project.transaction import WorkspaceTransaction
 
 
-@dataclass(frozen=True)
-class PromotionCandidate:
+class PromotionCandidate(msgspec.Struct, frozen=True):
     agent: StoredAgent
     stats: CallStats
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
@@ -12,8 +13,7 @@ from agentctl.library.versions import save_versions
 from agentctl.project.project import Project
 
 
-@dataclass(frozen=True)
-class AgentScores:
+class AgentScores(msgspec.Struct, frozen=True):
     current: Sequence[Score] = ()
     """The current version's scores on one model, one for each eval file, lowest first."""
     is_outdated: bool = False

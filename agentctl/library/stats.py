@@ -3,9 +3,11 @@
 import math
 import statistics
 import time
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TypedDict
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.names import to_valid_name
@@ -29,31 +31,27 @@ class Spending(TypedDict):
     cost: float | None
 
 
-@dataclass(frozen=True)
-class AgentStats:
+class AgentStats(msgspec.Struct, frozen=True):
     id: str
     kind: AgentKind
     stats: CallStats
     median_seconds: float | None = None
     p95_seconds: float | None = None
-    scores: AgentScores = field(default_factory=AgentScores)
+    scores: AgentScores = msgspec.field(default_factory=AgentScores)
 
 
-@dataclass(frozen=True)
-class ClaudeStats:
+class ClaudeStats(msgspec.Struct, frozen=True):
     stats: ClaudeCallStats
     median_seconds: float | None = None
     p95_seconds: float | None = None
 
 
-@dataclass(frozen=True)
-class UnusedAgent:
+class UnusedAgent(msgspec.Struct, frozen=True):
     agent: AgentSpec
     last: float | None
 
 
-@dataclass(frozen=True)
-class Trends:
+class Trends(msgspec.Struct, frozen=True):
     """Each agent's success rate over the same consecutive periods."""
 
     days: int

@@ -5,9 +5,10 @@ calls stay uncounted, so the setting can be changed at any time.
 """
 
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.registry import new_entry
@@ -27,8 +28,7 @@ _JOURNAL_TIP = (
 )
 
 
-@dataclass(frozen=True)
-class UsageCount:
+class UsageCount(msgspec.Struct, frozen=True):
     count: int
     last: str | None
 

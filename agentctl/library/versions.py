@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from agentctl.core.agent import NAMESPACE, AgentSpec
 from agentctl.core.errors import AgentNotFound, InvalidInput
@@ -17,8 +18,7 @@ _SHORT_HASH_DIGITS = 7
 _MIN_HASH_DIGITS = 4
 
 
-@dataclass(frozen=True)
-class AgentVersion:
+class AgentVersion(msgspec.Struct, frozen=True):
     number: int
     hash: str
     spec: AgentSpec
@@ -40,8 +40,7 @@ class AgentVersion:
         return f"v{self.number} ({self.hash[:_SHORT_HASH_DIGITS]})"
 
 
-@dataclass(frozen=True)
-class VersionHistory:
+class VersionHistory(msgspec.Struct, frozen=True):
     id: str
     current: AgentSpec | None
     """None when it has no usable file: it was cleaned up or deleted, or an edit broke it."""

@@ -5,9 +5,9 @@ a tool that was not offered, and every request is retried and metered in one pla
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
+from msgspec.structs import replace
 from pydantic_ai import messages as chat
 
 from agentctl.core.model import Answer, ModelError, Request, Turn, files_not_taken

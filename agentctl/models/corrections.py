@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 from pydantic_ai import messages as chat
@@ -36,8 +36,7 @@ LAST_TURN_NOTE = (
 _TOOL_CALLING_HINT = "Choose a model that calls tools well, and check that its server parses them."
 
 
-@dataclass(frozen=True)
-class Mistake:
+class Mistake(msgspec.Struct, frozen=True):
     """A response that is neither an answer nor a call that can be run."""
 
     correction: str

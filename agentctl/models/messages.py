@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_ai import messages as chat
 from pydantic_ai.tools import ToolDefinition
@@ -30,20 +30,18 @@ _RESPONSES = TypeAdapter(
 )
 
 
-@dataclass(frozen=True)
-class ModelInput:
+class ModelInput(msgspec.Struct, frozen=True):
     """What one request sends."""
 
     messages: list[chat.ModelMessage]
     max_tokens: int
     """An upper bound on its tokens."""
     estimated_tokens: int
-    tools: list[ToolDefinition] = field(default_factory=list)
+    tools: list[ToolDefinition] = msgspec.field(default_factory=list)
     is_summary: bool = False
 
 
-@dataclass
-class Exchange:
+class Exchange(msgspec.Struct):
     """A response, and what was sent back to it. Sizes are upper bounds in tokens."""
 
     response: chat.ModelResponse
@@ -52,7 +50,7 @@ class Exchange:
     result_sizes: list[int]
     size: int
     """Of all but the results."""
-    prompts: list[chat.UserPromptPart] = field(default_factory=list)
+    prompts: list[chat.UserPromptPart] = msgspec.field(default_factory=list)
 
 
 class MessageHistory:

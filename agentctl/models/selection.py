@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -98,8 +97,7 @@ def choose_model(
     return _check_provider(choice, env) if check_access else choice
 
 
-@dataclass(frozen=True)
-class _ModelSelector:
+class _ModelSelector(msgspec.Struct, frozen=True):
     settings: Settings
     env: Mapping[str, str]
 

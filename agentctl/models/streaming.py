@@ -1,8 +1,8 @@
 """One streamed request to a model."""
 
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass, field
 
+import msgspec
 from pydantic_ai import exceptions as api
 from pydantic_ai import messages as chat
 from pydantic_ai.direct import model_request_stream
@@ -18,8 +18,7 @@ from agentctl.models.responses import is_commentary, raw_finish_reason
 from agentctl.models.web_search import WebSearch
 
 
-@dataclass
-class StreamedRequest:
+class StreamedRequest(msgspec.Struct):
     """One streamed HTTP request to a model."""
 
     connection: Connection
@@ -30,7 +29,9 @@ class StreamedRequest:
     on_wait: Callable[[str], None] = lambda cause: None
     output: OutputObjectDefinition | None = None
     """The schema that the provider holds the answer to."""
-    response: chat.ModelResponse = field(default_factory=lambda: chat.ModelResponse(parts=[]))
+    response: chat.ModelResponse = msgspec.field(
+        default_factory=lambda: chat.ModelResponse(parts=[])
+    )
     """What has arrived so far, in exactly the form that a resumed step loads."""
     error: Exception | None = None
     _after_commentary: bool = False

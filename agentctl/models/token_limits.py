@@ -1,8 +1,8 @@
 """A model's context window and its limit on output: what is known, and what its errors say."""
 
 import re
-from dataclasses import dataclass
 
+import msgspec
 from pydantic_ai import exceptions as api
 
 from agentctl.models.backends.connection import Connection
@@ -36,8 +36,7 @@ def is_context_overflow(error: Exception) -> bool:
     return is_reported or (isinstance(error, api.ModelHTTPError) and error.status_code == 413)
 
 
-@dataclass
-class TokenLimits:
+class TokenLimits(msgspec.Struct):
     """Shared by the calls to one model, so that what one of them learns holds for all."""
 
     window: int | None

@@ -1,9 +1,9 @@
 """`WebSearch` as the provider's own tool, which runs inside a request."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from pydantic_ai import messages as chat
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.settings import ModelSettings
@@ -17,12 +17,11 @@ MAX_SEARCHES, BUDGETED_SEARCHES = 8, 3
 RESULT_TOKENS = 15_000
 
 
-@dataclass(frozen=True)
-class WebSearch:
+class WebSearch(msgspec.Struct, frozen=True):
     tool: WebSearchTool
     searches: int
     """The most that one request is taken to make."""
-    settings: ModelSettings = field(default_factory=ModelSettings)
+    settings: ModelSettings = msgspec.field(default_factory=ModelSettings)
 
     def max_input_tokens(self, tokens: int) -> int:
         """After each search the model reads everything again, with the results so far."""

@@ -5,8 +5,9 @@ It serves deny and ask rules, so it errs on the side of finding too much.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+import msgspec
 
 _QUOTED = r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(
@@ -36,13 +37,12 @@ _READERS_AFTER_A_PATTERN = {"grep", "egrep", "fgrep", "rg", "sed", "awk", "jq"}
 _WRITERS = {"tee", "touch", "rm", "rmdir", "mkdir", "mv", "truncate"}
 
 
-@dataclass
-class SimpleCommand:
+class SimpleCommand(msgspec.Struct):
     """One program with its arguments."""
 
-    words: list[str] = field(default_factory=list)
+    words: list[str] = msgspec.field(default_factory=list)
     """As they are written, with their quotes."""
-    redirections: list[tuple[str, str]] = field(default_factory=list)
+    redirections: list[tuple[str, str]] = msgspec.field(default_factory=list)
 
     @property
     def values(self) -> list[str]:

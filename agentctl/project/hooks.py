@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
@@ -26,11 +25,10 @@ _TURNED_OFF = "hooks are turned off"
 _WITHOUT_HOOKS = f"To go without hooks, give --no-hooks or set {HOOKS_VARIABLE}=off."
 
 
-@dataclass
-class AgentHooks:
-    active: list[Hook] = field(default_factory=list)
-    untrusted: list[Hook] = field(default_factory=list)
-    ignored: list[IgnoredSetting] = field(default_factory=list)
+class AgentHooks(msgspec.Struct):
+    active: list[Hook] = msgspec.field(default_factory=list)
+    untrusted: list[Hook] = msgspec.field(default_factory=list)
+    ignored: list[IgnoredSetting] = msgspec.field(default_factory=list)
     refusal: InvalidInput | None = None
     """Set if the agent must not run."""
 

@@ -4,9 +4,10 @@ import fcntl
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.journal.runs import RunRecord

@@ -1,7 +1,8 @@
 """Collects the values of a flow's parameters, and compiles the flow with them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from agentctl.core.errors import InvalidInput
 from agentctl.core.typos import did_you_mean
@@ -15,15 +16,14 @@ from agentctl.project.project import Project
 AskParameter = Callable[[FlowParameter], str]
 
 
-@dataclass(frozen=True)
-class PreparedFlow:
+class PreparedFlow(msgspec.Struct, frozen=True):
     plan: Plan
     secrets: dict[str, str]
     warnings: list[Diagnostic]
     missing: list[str]
-    given: dict[str, str] = field(default_factory=dict)
+    given: dict[str, str] = msgspec.field(default_factory=dict)
     """Includes the values that the user was prompted for."""
-    unknown_agents: list[str] = field(default_factory=list)
+    unknown_agents: list[str] = msgspec.field(default_factory=list)
     """Agents that do not exist yet. The Plan has placeholders for them and must not run."""
 
 

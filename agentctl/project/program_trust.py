@@ -7,10 +7,11 @@ an agent from a stored Plan or a Temporal client, whose `source` and `path` coul
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from agentctl.catalog import trust
 from agentctl.catalog.claude_settings import SettingsFile

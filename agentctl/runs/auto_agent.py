@@ -1,9 +1,10 @@
 """Picks the agent for an `auto` step, and the model that it or a child step needs."""
 
 import asyncio
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from agentctl.calls.limits import RunLimits
 from agentctl.core.agent import AgentSpec

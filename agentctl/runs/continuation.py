@@ -1,6 +1,6 @@
 """Finds a finished agent step in the journal, and reads its conversation for a new run."""
 
-from dataclasses import dataclass
+import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import InvalidInput
@@ -18,8 +18,7 @@ from agentctl.runs.stored import find_plan
 _LISTED_STEPS = 10
 
 
-@dataclass(frozen=True)
-class FinishedStep:
+class FinishedStep(msgspec.Struct, frozen=True):
     """An agent step that a new run can go on from."""
 
     address: str

@@ -6,8 +6,10 @@ What they do differently is in their `LaunchHooks` and their `promote` function.
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Protocol
+
+import msgspec
 
 from agentctl.calls.environment import CallEnvironment
 from agentctl.calls.limits import RunLimits
@@ -42,8 +44,7 @@ from agentctl.runs.options import RunOptions, resolve_dirs
 from agentctl.runs.run import Run
 
 
-@dataclass(frozen=True)
-class RunRequest:
+class RunRequest(msgspec.Struct, frozen=True):
     """A flow to run, and how."""
 
     source: FlowSource | Plan
@@ -56,7 +57,7 @@ class RunRequest:
     dry_run: bool = False
     on_workers: bool = False
     """On Temporal, the workers choose the models and hold the secrets."""
-    context: ContextOptions = field(default_factory=ContextOptions)
+    context: ContextOptions = msgspec.field(default_factory=ContextOptions)
     offer_trust: Callable[[Project, Iterable[AgentSpec]], None] | None = None
     """Asks a person about the hooks and servers that these agents would start."""
 
@@ -170,14 +171,13 @@ def check_run(
     return models
 
 
-@dataclass
-class RunCleanup:
+class RunCleanup(msgspec.Struct):
     """What became of a completed run's temp agents."""
 
-    promoted: list[AgentSpec] = field(default_factory=list)
-    cleaned: CleanupResult = field(default_factory=CleanupResult)
-    errors: list[AgentctlError | OSError] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    promoted: list[AgentSpec] = msgspec.field(default_factory=list)
+    cleaned: CleanupResult = msgspec.field(default_factory=CleanupResult)
+    errors: list[AgentctlError | OSError] = msgspec.field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
 
 
 Promote = Callable[[list[StoredAgent]], Iterable[tuple[StoredAgent, AgentSpec]]]

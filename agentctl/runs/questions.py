@@ -1,8 +1,9 @@
 """The questions that a run asks a person, and the replies that `resume`'s flags give to them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, Protocol
+
+import msgspec
 
 from agentctl.calls.observer import AgentQuestion, PermissionPrompt
 from agentctl.core.errors import InvalidInput
@@ -19,8 +20,7 @@ ALWAYS = "always"
 InputRequest = CheckpointRequest | ConfirmationRequest | PermissionPrompt | AgentQuestion
 
 
-@dataclass(frozen=True)
-class Recovery:
+class Recovery(msgspec.Struct, frozen=True):
     """What a person wants done about a failed step."""
 
     action: Literal["retry", "skip", "quit"]

@@ -3,10 +3,9 @@
 import hashlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from agentctl.calls.call import callee_of
 from agentctl.calls.progress import ProgressTracker, StepProgress
@@ -188,7 +187,7 @@ class ReplayState:
                 break
             added.append(self.conversations.added_by(step, reveal))
         messages = messages + [
-            msgspec.structs.replace(message, text=self.relocate(message.text, str))
+            replace(message, text=self.relocate(message.text, str))
             for own in reversed(added)
             for message in own
         ]
@@ -219,7 +218,7 @@ class ReplayState:
 
 
 def _comparable(event: Event) -> Event:
-    return msgspec.structs.replace(event, time=0.0, secrets_at=None)
+    return replace(event, time=0.0, secrets_at=None)
 
 
 class ResultCache:
@@ -271,7 +270,7 @@ class ResultCache:
         answer = next((answer for answer in answers if answer.key == key), answers[0])
         answers.remove(answer)
         reveal = self._secrets.reveal_in
-        return msgspec.structs.replace(
+        return replace(
             reveal(answer),
             usage=None,
             seconds=0.0,

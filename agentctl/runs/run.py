@@ -5,7 +5,6 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -30,8 +29,7 @@ from agentctl.runs.replay import ReplayState
 from agentctl.runs.stored import stored_options, stored_plan
 
 
-@dataclass
-class Run:
+class Run(msgspec.Struct):
     """A stored run with its Plan and options. It exists only while its lock is held."""
 
     project: Project
@@ -39,8 +37,8 @@ class Run:
     plan: Plan
     options: RunOptions
     resumed: bool
-    warnings: list[str] = field(default_factory=list)
-    waiting: list[Asked] = field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
+    waiting: list[Asked] = msgspec.field(default_factory=list)
     is_foreign: bool = False
     """It is resumed from an untrusted journal, so what is stored there grants nothing."""
 

@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.calls.caller import AgentCaller
 from agentctl.calls.environment import CallEnvironment, Connections
@@ -53,8 +56,7 @@ from agentctl.system.git import GitError
 _POLL_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class Isolation:
+class Isolation(msgspec.Struct, frozen=True):
     """Keeps a run out of the workspace, and under the limits of an owner that has many runs."""
 
     folder: Path

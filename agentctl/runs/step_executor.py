@@ -1,8 +1,9 @@
 """Runs one attempt at a step in this process, as a call to the `AgentCaller`."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from agentctl.calls.call import Call, CallResult, Script, StepInfo
 from agentctl.calls.caller import AgentCaller
@@ -31,8 +32,7 @@ _JUDGE = AgentSpec(
 )
 
 
-@dataclass(kw_only=True)
-class LocalStepExecutor:
+class LocalStepExecutor(msgspec.Struct, kw_only=True):
     """The `StepExecutor` of a local run and of a worker, and the `CallObserver` of its calls."""
 
     caller: AgentCaller

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,7 @@ from agentctl.tools.shell import Shell
 from agentctl.tools.tool import ToolError
 
 
-@dataclass(frozen=True)
-class ToolContext:
+class ToolContext(msgspec.Struct, frozen=True):
     """What one tool of one step may use. `grant` holds the agent's limits on that tool."""
 
     root: Path

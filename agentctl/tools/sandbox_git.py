@@ -3,17 +3,17 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+import msgspec
 
 from agentctl.permissions.guarded_files import STATE_FOLDER
 from agentctl.permissions.paths import real_path
 from agentctl.system.git import repository_of
 
 
-@dataclass(frozen=True)
-class LinkedWorktree:
+class LinkedWorktree(msgspec.Struct, frozen=True):
     top: Path
     git_dir: Path
     """Holds its HEAD and index."""

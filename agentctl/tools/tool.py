@@ -1,7 +1,6 @@
 """The types that define a built-in tool."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -18,8 +17,7 @@ class Arguments(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(msgspec.Struct, frozen=True):
     name: str
     description: str
     arguments: type[Arguments]

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.core.errors import InvalidInput
 
@@ -26,8 +28,7 @@ class MissingFrontmatter(InvalidInput):
         super().__init__(message, hint)
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(msgspec.Struct, frozen=True):
     """A file's parts: `opening + header + closing + body`, dedented and with standard fences."""
 
     opening: str

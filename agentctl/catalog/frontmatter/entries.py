@@ -2,8 +2,8 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
 
+import msgspec
 import yaml
 
 from agentctl.catalog import tool_lists
@@ -19,8 +19,7 @@ _NULL_TAG = "tag:yaml.org,2002:null"
 _HASH_IN_TEXT = {"name": re.compile(r"\s+#\S"), "description": re.compile(r" ?#|\s+#\S")}
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(msgspec.Struct, frozen=True):
     """One frontmatter key, with its value and source text."""
 
     key: str

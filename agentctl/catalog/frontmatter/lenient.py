@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 import yaml
+from msgspec.structs import replace
 
 from agentctl.catalog import tool_lists
 from agentctl.catalog.frontmatter.entries import (

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from itertools import pairwise
+
+import msgspec
+from msgspec.structs import replace
 
 from agentctl.catalog import tool_lists
 from agentctl.catalog.frontmatter import lenient
@@ -21,8 +23,7 @@ from agentctl.core.errors import InvalidInput
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Frontmatter:
+class Frontmatter(msgspec.Struct, frozen=True):
     leading_comments: str
     entries: tuple[Entry, ...]
     """One for each key."""

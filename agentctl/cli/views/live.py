@@ -4,9 +4,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import islice
 
+import msgspec
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
@@ -43,28 +43,27 @@ _MAX_FINAL_ROWS = 200
 _MAX_TODO_ROWS = 8
 
 
-@dataclass
-class _RowState:
+class _RowState(msgspec.Struct):
     """The state of one row, summed over its loop passes and `each` elements."""
 
     status: str = ""
-    running: dict[str, float] = field(default_factory=dict)
-    keys: set[str] = field(default_factory=set)
+    running: dict[str, float] = msgspec.field(default_factory=dict)
+    keys: set[str] = msgspec.field(default_factory=set)
     each: str = ""
     """The place of the innermost `each` around it."""
-    lanes_done: set[str] = field(default_factory=set)
+    lanes_done: set[str] = msgspec.field(default_factory=set)
     seconds: float = 0.0
     """Outside an `each`. Inside one, lanes overlap, and their time is in `busy`."""
-    busy: BusyTime = field(default_factory=BusyTime)
+    busy: BusyTime = msgspec.field(default_factory=BusyTime)
     tokens: int = 0
     cost: float = 0.0
     latest: str = ""
-    stalls: dict[str, events.StepStalled] = field(default_factory=dict)
+    stalls: dict[str, events.StepStalled] = msgspec.field(default_factory=dict)
     """By key, the long waits that are going on."""
     taken: set[int] | None = None
-    children: dict[str, "_RowState"] = field(default_factory=dict)
+    children: dict[str, "_RowState"] = msgspec.field(default_factory=dict)
     """By name, the agents that it has delegated to."""
-    todos: list[Todo] = field(default_factory=list)
+    todos: list[Todo] = msgspec.field(default_factory=list)
     """The latest list of a step that has not passed."""
 
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
+from msgspec.structs import asdict
+
 from agentctl.catalog.agent_file import read_agent_text
 from agentctl.catalog.catalog import Catalog, CatalogFile
 from agentctl.catalog.frontmatter.document import split_document
@@ -72,8 +74,7 @@ class Finding:
         return severity, _RANKS[self.code], str(self.path), self.line
 
 
-@dataclass(frozen=True, kw_only=True)
-class CheckedFile(CatalogFile):
+class CheckedFile(CatalogFile, frozen=True, kw_only=True, dict=True):
     """A catalog file that can locate findings in its text."""
 
     @cached_property
@@ -116,7 +117,7 @@ class CheckedFile(CatalogFile):
 
 def load_checked_files(catalog: Catalog, *, project_only: bool) -> list[CheckedFile]:
     """The files to check. Exports are left out, because their originals are checked."""
-    files = (CheckedFile(**vars(file)) for file in catalog.files() if not file.hidden)
+    files = (CheckedFile(**asdict(file)) for file in catalog.files() if not file.hidden)
     return [file for file in files if not project_only or file.source in ("workspace", "project")]
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -25,8 +24,7 @@ class FlowHalted(Unscored):
     """Every further trial of the flow would meet the same error."""
 
 
-@dataclass(kw_only=True)
-class _TrialRun(Run):
+class _TrialRun(Run, kw_only=True):
     run_dir: Path
 
     @property

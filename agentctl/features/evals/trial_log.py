@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 
 from agentctl.calls.environment import Warn
@@ -77,8 +76,7 @@ class TrialLog:
             self._outages[event.key] = event.outcome.error or "The provider did not answer."
 
 
-@dataclass(kw_only=True)
-class LoggingObserver(NonInteractiveObserver):
+class LoggingObserver(NonInteractiveObserver, kw_only=True):
     """Declines every question, and hands each event to a listener."""
 
     listener: Callable[[Event], None]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from agentctl.catalog.catalog import Catalog
 from agentctl.catalog.names import is_vague
@@ -51,8 +52,7 @@ _FLOW_SPECIFIC_URL = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class PromotionAdvice:
+class PromotionAdvice(msgspec.Struct, frozen=True):
     name: str
     calls: int
     recommendation: str

@@ -1,6 +1,6 @@
 """Describes an agent's four success rates separately, each with its sample size."""
 
-from dataclasses import dataclass
+import msgspec
 
 from agentctl.core.success_rate import SuccessRate
 from agentctl.core.text import pluralize
@@ -16,8 +16,7 @@ _SIGNAL_TEMPLATES = (
 )
 
 
-@dataclass(frozen=True)
-class Reliability:
+class Reliability(msgspec.Struct, frozen=True):
     stats: CallStats
     outages: int
 

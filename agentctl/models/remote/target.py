@@ -1,6 +1,6 @@
 """A remote agent's endpoint together with its signing key, which its registration lacks."""
 
-from dataclasses import dataclass
+import msgspec
 
 from agentctl.core.agent import RemoteEndpoint
 from agentctl.models.remote.signing import Key
@@ -8,8 +8,7 @@ from agentctl.models.remote.signing import Key
 REF_PREFIX = "a2a:"
 
 
-@dataclass(frozen=True)
-class RemoteTarget:
+class RemoteTarget(msgspec.Struct, frozen=True):
     name: str
     remote: RemoteEndpoint
     key: Key | None

@@ -1,11 +1,11 @@
 """One attempt at a step on a worker, by the same `LocalStepExecutor` as in a local run."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agentctl.calls.caller import AgentCaller
 from agentctl.calls.limits import RunLimits
@@ -217,7 +217,7 @@ class _WorkerHumanInput(HumanInput):
 
     def _client_may_approve(self, request: PermissionRequest) -> bool:
         """An ask rule adds a question to what the worker grants, and never grants more."""
-        ordinary = msgspec.structs.replace(request, ask_reason="")
+        ordinary = replace(request, ask_reason="")
         is_granted = bool(request.ask_reason) and (not request.rule or self.rules.allows(ordinary))
         return is_granted or self._askable.allows(ordinary)
 

@@ -1,10 +1,10 @@
 """The Temporal workflow: the usual interpreter, on a Host that uses activities and signals."""
 
 import asyncio
-from dataclasses import replace
 from datetime import timedelta
 
 import msgspec
+from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
@@ -144,7 +144,7 @@ class FlowWorkflow:
                     paused = False
                     host.bus.publish(RunStarted(host.job.run, resumed=True))
                     for asked in waits.waiting.values():
-                        host.bus.publish(msgspec.structs.replace(asked))
+                        host.bus.publish(replace(asked))
             elif interpreter.will_fail:
                 waits.close()
             else:
@@ -196,7 +196,7 @@ class TemporalHost(DurableHost):
         if known := self._replay.chosen_agent(request.key):
             return known.agent
         summaries = [
-            msgspec.structs.replace(agent, prompt=agent.prompt[:_PROMPT_CHARACTERS], path=None)
+            replace(agent, prompt=agent.prompt[:_PROMPT_CHARACTERS], path=None)
             for agent in self.job.library
         ]
         request = replace(request, task=self.secrets.hide(request.task))

@@ -4,11 +4,11 @@ import asyncio
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import fields, replace
 from datetime import timedelta
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
@@ -150,7 +150,7 @@ class ActivityStepExecutor:
     def _build_input(self, request: AnyStepRequest, limits: Limits, last: bool) -> StepInput:
         job, hide = self._job, self._secrets.hide
         secrets_at = self._secrets.hide_reversibly(request_text(request))[1]
-        values = {field.name: getattr(request, field.name) for field in fields(request)}
+        values = asdict(request)
         texts: dict[str, Any] = {k: hide(v) for k, v in values.items() if isinstance(v, str)}
         request = replace(request, **texts)
         heartbeat_share = protocol.MAX_HEARTBEAT_BYTES // self._attempts_in_flight
@@ -158,7 +158,7 @@ class ActivityStepExecutor:
             run=job.run,
             last=last,
             earlier=self._step_events.get(request.key, []),
-            settings=msgspec.structs.replace(job.settings, agents={}),
+            settings=replace(job.settings, agents={}),
             limits=limits,
             forced_model=job.forced_model,
             secrets=job.plan.secrets,
@@ -169,7 +169,7 @@ class ActivityStepExecutor:
         )
         if isinstance(request, AgentCall):
             # The workflow enforces the agent's own limits, across all its steps.
-            agent = msgspec.structs.replace(protocol.without_path(request.agent), limits=Limits())
+            agent = replace(protocol.without_path(request.agent), limits=Limits())
             step.call = replace(request, agent=agent)
         elif isinstance(request, CommandCall):
             step.command = request
@@ -190,7 +190,7 @@ class ActivityStepExecutor:
             case events.Answered() if "+tool" in event.key:
                 by_step[root_key(event.key.partition("+tool")[0])].append(event)
             case events.StepStarted():
-                started = msgspec.structs.replace(event, prompt="", attachments=[])
+                started = replace(event, prompt="", attachments=[])
                 by_step[root_key(event.key)].append(started)
             case events.AgentChosen() if event.callers:
                 by_step[root_key(event.key)].append(event)

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
@@ -48,8 +47,7 @@ class ServerSettings(msgspec.Struct, frozen=True):
         return bool({tool, "*"} & {*self.include_tools}) and tool not in self.exclude_tools
 
 
-@dataclass(frozen=True)
-class McpServer:
+class McpServer(msgspec.Struct, frozen=True):
     """A configured server. Its settings are validated only when an agent needs it."""
 
     name: str
@@ -58,7 +56,7 @@ class McpServer:
     """Whether starting it needs permission."""
     origin: str = ""
     """Where it is defined, if not in `.mcp.json` or the user's settings."""
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = msgspec.field(default_factory=dict)
     """Such as `CLAUDE_PLUGIN_ROOT`. They are filled in, and set for its process."""
 
     @property

@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentctl.permissions.mcp_names import with_hash_suffix
 
@@ -25,8 +26,7 @@ _PARAMETER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _QUOTED_CHARACTERS = 1000
 
 
-@dataclass(frozen=True)
-class AdaptedSchema:
+class AdaptedSchema(msgspec.Struct, frozen=True):
     schema: Schema
     server_names: dict[str, str]
     """The server's own name for each parameter that was renamed."""
@@ -34,8 +34,7 @@ class AdaptedSchema:
     """What providers would have refused, for a warning."""
 
 
-@dataclass(frozen=True)
-class ListedTool:
+class ListedTool(msgspec.Struct, frozen=True):
     """A tool in a server's list, under the server's name for it."""
 
     name: str

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from agentctl.core.model import (
     PermissionRequest,
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
     from agentctl.tools.mcp.connection import McpConnection
 
 
-@dataclass(frozen=True)
-class McpTool:
+class McpTool(msgspec.Struct, frozen=True):
     id: str
     """What rules and agent files call it."""
     server: McpServer
