@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,7 +12,7 @@ from agentctl.core.settings import Price, Settings
 from agentctl.models.refs import PROVIDERS, is_claude_code, is_embedded, split_context_suffix
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
     from pydantic_ai.messages import ModelResponse
 
 TOKENS_PER_PRICE_UNIT = 1_000_000
@@ -170,20 +171,27 @@ class _ListedPricing:
     def max_cost(self, input_tokens: int, output_tokens: int) -> float:
         from genai_prices import Usage
 
-        now = datetime.now(UTC)
-        variants = [variant.when for variant in self._model.price_variants or ()]
-        contexts = [when for when in variants if OPT_IN_SPEEDS.isdisjoint(when.values())]
         # Input that is written to the cache can cost more than plain input.
-        usages = [
-            Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=cached)
-            for cached in (0, input_tokens)
-        ]
-        prices = (
-            self._model.calc_price(
-                usage, self._provider, genai_request_timestamp=moment, price_context=context
-            )
-            for usage in usages
-            for context in [None, *contexts]
-            for moment in (now, now + LOOK_AHEAD)
+        plain, cached = (
+            Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=tokens)
+            for tokens in (0, input_tokens)
         )
-        return float(max(price.total_price for price in prices))
+        costs = (
+            price.calc_price(usage)["total_price"]
+            for price in self._possible_prices()
+            for usage in ((plain, cached) if price.cache_write_mtok else (plain,))
+        )
+        return float(max(costs))
+
+    def _possible_prices(self) -> list["ModelPrice"]:
+        """The rates that a request may be billed at. Each is given once, as pricing is slow."""
+        now = datetime.now(UTC)
+        # A company that resells a model does not offer its maker's tiers.
+        is_own = any(model is self._model for model in self._provider.models)
+        variants = [variant.when for variant in self._model.price_variants or () if is_own]
+        contexts = [when for when in variants if OPT_IN_SPEEDS.isdisjoint(when.values())]
+        prices: list[ModelPrice] = []
+        for moment, context in product((now, now + LOOK_AHEAD), (None, *contexts)):
+            if (price := self._model.get_prices(moment, context)) not in prices:
+                prices.append(price)
+        return prices

@@ -1,13 +1,16 @@
 """How the tool loop reserves budget, settles usage and records turns."""
 
 import json
+from random import Random
 
 import msgspec
 import pytest
+from genai_prices import Usage as PricedUsage
+from genai_prices.data_snapshot import get_snapshot
 
 from agentctl.core.model import ModelError, Turn, Usage
 from agentctl.core.settings import Price, Settings
-from agentctl.models.pricing import find_pricing, has_price
+from agentctl.models.pricing import OPT_IN_SPEEDS, find_pricing, has_price
 from agentctl.models.token_limits import MIN_BUDGETED_TOKENS
 from tests.models import helpers
 from tests.models.helpers import FakeGate, FakeToolbox, Paused, every_api
@@ -140,6 +143,32 @@ def test_cached_input_is_counted_and_never_costs_more_than_was_reserved(server):
         assert usage.input_tokens == 5000
         costs.append(usage.cost)
     assert costs[0] < costs[1] < costs[2] <= find_pricing(ref, Settings(), {}).max_cost(5000, 5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "google", "azure"])
+def test_the_most_that_a_request_can_cost_is_its_highest_listed_price(provider):
+    snapshot, random, checked = get_snapshot(), Random(1), 0
+    maker = snapshot.find_provider(None, provider.replace("azure", "openai"), None)
+    for name in random.sample([model.id for model in maker.models], 12):
+        if not (pricing := find_pricing(f"{provider}:{name}", Settings(), {})):
+            continue
+        seller, model = snapshot.find_provider_model(name, None, provider, None)
+        tiers = [v.when for v in model.price_variants or ()]
+        for read in (1000, 300_000):
+            costs = [
+                model.calc_price(
+                    PricedUsage(input_tokens=read, output_tokens=500, cache_write_tokens=cached),
+                    seller,
+                    price_context=tier,
+                ).total_price
+                for cached in (0, read)
+                for tier in (None, *tiers)
+                if not (tier and OPT_IN_SPEEDS & {*tier.values()})
+            ]
+            assert pricing.max_cost(read, 500) == float(max(costs)), name
+            checked += 1
+    assert checked >= 10
 
 
 def test_cached_and_reasoning_tokens_are_counted_once(server):
