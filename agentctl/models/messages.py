@@ -192,6 +192,26 @@ def has_usage(response: chat.ModelResponse) -> bool:
     return not usage.unmeasured_requests and usage.input_tokens > 0 and usage.output_tokens >= 0
 
 
+def as_stored(response: chat.ModelResponse) -> chat.ModelResponse:
+    """The response as a resumed step would load it. Raises if it cannot be stored."""
+    # Most responses are answers, which are never stored, and the schema takes long to build.
+    return response if _is_plain_text(response) else load_response(dump_response(response))
+
+
+def _is_plain_text(response: chat.ModelResponse) -> bool:
+    """Whether it has only text, and all that the server sent with it is fit to be stored."""
+    parts = [p for p in response.parts if isinstance(p, chat.TextPart) and not p.citations]
+    names = [response.model_name, response.provider_response_id, *(part.id for part in parts)]
+    texts = [names, response.provider_details, *([p.content, p.provider_details] for p in parts)]
+    counts = (response.usage.input_tokens, response.usage.output_tokens)
+    return (
+        len(parts) == len(response.parts)
+        and all(isinstance(name, str | None) for name in names)
+        and all(type(count) is int for count in (*counts, *response.usage.details.values()))
+        and texts == replace_surrogates_in_json(texts)
+    )
+
+
 def dump_response(response: chat.ModelResponse) -> dict[str, Any]:
     """The response as JSON data, for the journal."""
     data = replace_surrogates_in_json(_RESPONSES.dump_python([response], warnings="error"))

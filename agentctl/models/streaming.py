@@ -12,7 +12,7 @@ from pydantic_ai.settings import ModelSettings
 
 from agentctl.core.text import replace_surrogates
 from agentctl.models.backends.connection import Connection
-from agentctl.models.messages import ModelInput, dump_response, load_response
+from agentctl.models.messages import ModelInput, as_stored
 from agentctl.models.reply_limit import ReplyLimit
 from agentctl.models.responses import is_commentary, raw_finish_reason
 from agentctl.models.web_search import WebSearch
@@ -64,7 +64,7 @@ class StreamedRequest(msgspec.Struct):
                         if text:
                             yield self._separator(event) + replace_surrogates(text)
                 finally:
-                    self.response = load_response(dump_response(stream.get()))
+                    self.response = as_stored(stream.get())
         # The SDKs do not validate a stream, so a reply of the wrong shape may raise anything.
         except Exception as error:
             self.error = error

@@ -1,11 +1,13 @@
 """A response is stored in pydantic-ai's own form, which is what earlier releases wrote."""
 
+import msgspec
 import pytest
 from pydantic_ai import messages as chat
 from pydantic_ai.usage import RequestUsage
+from pydantic_core import PydanticSerializationError
 
 from agentctl.core.model import ModelError
-from agentctl.models.messages import dump_response, load_response
+from agentctl.models.messages import as_stored, dump_response, load_response
 
 RESPONSE = chat.ModelResponse(
     parts=[
@@ -30,3 +32,36 @@ def test_it_is_stored_and_loaded_as_the_library_does():
 def test_another_kind_of_reply_restarts_the_step(reply):
     with pytest.raises(ModelError, match="another kind of model"):
         load_response(reply)
+
+
+def answer(text="Done.", usage=None, **fields):
+    usage = usage or RequestUsage(input_tokens=7, output_tokens=3)
+    return chat.ModelResponse([chat.TextPart(text)], usage=usage, **fields)
+
+
+def test_a_plain_answer_is_taken_as_it_is_and_can_still_be_stored():
+    plain = answer(model_name="m", provider_details={"finish_reason": "stop"})
+    assert as_stored(plain) is plain
+    assert load_response(dump_response(plain)) == plain
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        RESPONSE,
+        answer("a\udc00"),
+        answer(provider_details={"refusal": "no\ud83d"}),
+        answer(model_name="m\udc00"),
+    ],
+)
+def test_any_other_response_gets_its_stored_form(response):
+    stored = as_stored(response)
+    assert stored is not response
+    assert dump_response(stored) == dump_response(response)
+    assert msgspec.json.encode([stored.text, stored.provider_details, stored.model_name])
+
+
+@pytest.mark.parametrize("field", ["model_name", "provider_response_id"])
+def test_an_answer_that_could_not_be_stored_is_refused_at_once(field):
+    with pytest.raises(PydanticSerializationError):
+        as_stored(answer(**{field: 7}))
