@@ -4,18 +4,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agentctl.changes.history import RunChanges
 from agentctl.cli import output
-from agentctl.cli.dialogues.promote import format_promoted, offer_promotion
-from agentctl.cli.dialogues.prompter import TerminalPrompter
 from agentctl.cli.dialogues.undo import offer_undo
 from agentctl.cli.shared import program
 from agentctl.cli.views import changes as changes_view
 from agentctl.cli.views import run_outcome
-from agentctl.cli.views.answer import AnswerView
 from agentctl.cli.views.cleanup import show_cleaned
-from agentctl.cli.views.live import LiveView
 from agentctl.cli.views.progress_lines import LineView
 from agentctl.core.agent import AgentSpec
 from agentctl.core.errors import ExitCode
@@ -31,10 +28,13 @@ from agentctl.runs.ask import ASK_FLOW
 from agentctl.runs.event_bus import Listener
 from agentctl.runs.launch import RunCleanup, finish_run
 from agentctl.runs.questions import Prompter
-from agentctl.runs.result import build_run_result
 from agentctl.runs.run import Run
 from agentctl.runs.runner import FlowRunner
 from agentctl.runs.undo import has_rejected_changes
+
+if TYPE_CHECKING:
+    from agentctl.cli.views.answer import AnswerView
+    from agentctl.cli.views.live import LiveView
 
 RunDriver = Callable[[Listener, Prompter | None], RunOutcome]
 
@@ -56,8 +56,11 @@ def run_local_session(
 def run_session(
     run: Run, drive: RunDriver, secrets: Mapping[str, str], *, as_json: bool, asks: bool = False
 ) -> int:
-    began = time.monotonic()
-    answer = AnswerView(run, as_json=as_json) if run.plan.file == ASK_FLOW else None
+    began, answer = time.monotonic(), None
+    if run.plan.file == ASK_FLOW:
+        from agentctl.cli.views.answer import AnswerView
+
+        answer = AnswerView(run, as_json=as_json)
     outcome = _show_progress(run, drive, secrets, answer)
     if answer and not as_json:
         answer.show_result(outcome)
@@ -80,18 +83,24 @@ def run_session(
     if outcome.status in ("failed", "completed") and has_rejected_changes(run.project, run.record):
         offer_undo(run, asks=asks and output.has_terminal())
     if as_json:
+        from agentctl.runs.result import build_run_result
+
         output.print_json(build_run_result(run, outcome, cleanup, secrets))
     return code
 
 
 def _show_progress(
-    run: Run, drive: RunDriver, secrets: Mapping[str, str], answer: AnswerView | None
+    run: Run, drive: RunDriver, secrets: Mapping[str, str], answer: "AnswerView | None"
 ) -> RunOutcome:
     view: AnswerView | LiveView | None = answer
     prompter = None
     if view is None and output.console(stderr=True).is_interactive:
-        view = LiveView(run.plan)
+        from agentctl.cli.views import live
+
+        view = live.LiveView(run.plan)
     if output.has_terminal():
+        from agentctl.cli.dialogues.prompter import TerminalPrompter
+
         suspend = view.drawing.suspend if view else nullcontext
         prompter = TerminalPrompter(run.plan, Secrets(secrets, run.project.env), suspend)
         prompter.load_changes = partial(RunChanges, run.project, run.record)
@@ -108,6 +117,8 @@ def _finish(run: Run, cleanup: RunCleanup) -> ExitCode:
         output.info("\nNothing was cleaned up. Decide later with `agentctl promote` or `cleanup`.")
         code = ExitCode.INTERRUPTED if isinstance(stop, KeyboardInterrupt) else code
     for agent in () if asks else cleanup.promoted:
+        from agentctl.cli.dialogues.promote import format_promoted
+
         output.info(format_promoted(run.project, agent))
     for error in cleanup.errors:
         output.error(error)
@@ -125,6 +136,7 @@ def _offer_promotion(
     catalog = project.catalog()
     if offered := [agent for agent in agents if not is_promoted(catalog, agent)]:
         from agentctl.cli.advice import quick_advice
+        from agentctl.cli.dialogues.promote import offer_promotion
 
         heading, advice = "Temp agents used in this workflow:", quick_advice(project, offered)
         yield from offer_promotion(project, offered, heading, advice=advice)

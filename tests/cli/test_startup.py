@@ -54,4 +54,5 @@ def test_a_plain_run_loads_no_library_of_a_feature_that_is_off(cli, home, server
         *("openai.resources.responses", "jsonschema", "jmespath", "jinja2", "mcp", "a2a"),
         *("temporalio", "xllamacpp", "onnxruntime", "huggingface_hub", "numpy", "bs4", "PIL"),
         *("opentelemetry.sdk", "prompt_toolkit", "pathspec"),
+        *("agentctl.cli.dialogues.promote", "agentctl.cli.views.live", "agentctl.runs.result"),
     }
