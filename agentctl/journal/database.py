@@ -18,6 +18,11 @@ Migration = Sequence[str | Callable[["Database"], None]]
 # SQLite blocks this long at a time, and cannot be interrupted by signals meanwhile.
 BUSY_TIMEOUT_SECONDS = 2.0
 LOCK_TIMEOUT_SECONDS = 60.0
+# A commit writes a whole page of each table and index that it changes, for a few bytes in most.
+# The size holds for a new file only.
+_PAGE_BYTES = 2048
+# The WAL is written over from its start after this, which is quicker to sync than a growing file.
+_WAL_PAGES = 250
 
 should_stop_waiting: ContextVar[Callable[[], bool]] = ContextVar(
     "stop_waiting", default=lambda: False
@@ -137,6 +142,7 @@ class Database:
                 self._version()
         with self._try_connection(path, keep=True):
             self.query("PRAGMA synchronous = FULL")
+            self.query(f"PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
             self._migrate()
         self._inode = path.stat().st_ino
 
@@ -176,6 +182,7 @@ class Database:
     def _migrate(self) -> None:
         if self._version() == len(self._migrations):
             return
+        self.query(f"PRAGMA page_size = {_PAGE_BYTES}")
         self.query("PRAGMA journal_mode = WAL")
         with self.transaction():
             for migration in self._migrations[self._version() :]:

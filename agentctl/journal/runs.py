@@ -21,6 +21,9 @@ from agentctl.journal.feedback import FeedbackStore
 from agentctl.journal.versions import VersionStore
 
 _COLUMNS = "number, id, flow, status, started, ended, error, trimmed"
+_NOT_SYNCED = (
+    events.StepWaits | events.StepStalled | events.Notice | events.Decided | events.EachStarted
+)
 
 
 class RunRecord(msgspec.Struct, frozen=True):
@@ -170,8 +173,7 @@ def _needs_sync(event: Event) -> bool:
     if isinstance(event, events.StepStarted):
         # An agent's call has side effects only through tools, whose intents are synced.
         return event.purpose == "command" or event.delegated
-    progress = events.StepWaits | events.StepStalled | events.Notice
-    return not isinstance(event, progress | events.Decided | events.EachStarted)
+    return not isinstance(event, _NOT_SYNCED)
 
 
 @cache
