@@ -64,6 +64,9 @@ class Secrets:
         self._revealable = revealable
         markers = {text: placeholder(name) for name, text in reversed(self._values.items())}
         self.max_length = max(map(len, markers), default=0)
+        self._by_initial: dict[str, list[str]] = {}
+        for text in filter(None, markers):
+            self._by_initial.setdefault(text[0], []).append(text)
         # Text may be hidden twice, and a placeholder may spell a part of a secret.
         self._redactor = Redactor(markers | {marker: marker for marker in markers.values()})
         # Nearly all events hold none of these, which their JSON shows without a walk of each field.
@@ -77,8 +80,9 @@ class Secrets:
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """Streamed text as the part that can be hidden now, and an end that may begin a secret."""
         for cut in range(max(len(text) - self.max_length, 0), len(text)):
-            start, end = text[:cut], text[cut:]
-            if any(value.startswith(end) for value in self._values.values()):
+            values = self._by_initial.get(text[cut])
+            if values and any(value.startswith(text[cut:]) for value in values):
+                start, end = text[:cut], text[cut:]
                 splits_a_secret = self.hide(start) + self.hide(end) != self.hide(text)
                 return ("", text) if splits_a_secret else (start, end)
         return text, ""
