@@ -249,7 +249,7 @@ class AgentCaller:
         self, call: Call, member: Member, deadline: Deadline, stalls: StallReporter
     ) -> RequestGate:
         observer, key = call.observer, call.step.key
-        agent_id = call.callee.id if call.callee else None
+        agent_id = callee.id if (callee := call.callee) else None
         return RequestGate(
             self.environment.connections.rate_limits,
             [member.policy, *self.policies],
@@ -304,14 +304,15 @@ class AgentCaller:
 
 def _payers(call: Call, member: Member) -> list[Member]:
     """Those whose usage and budgets count the call: its agent, and whoever it works for."""
-    payers = (member, *(caller.member for caller in call.callers), call.payer)
+    payers = (member, *[caller.member for caller in call.callers], call.payer)
     return list(dict.fromkeys(filter(None, payers)))
 
 
 def _has_own_write_tools(call: Call) -> bool:
     """Whether a back end with tools of its own may change files at any time during the call."""
-    can_write = any(grant_for(call.agent, tool) for tool in ("Write", "Edit", "Bash"))
-    return call.model.delegates and call.step.purpose == "agent" and can_write
+    if not (call.model.delegates and call.step.purpose == "agent"):
+        return False
+    return any(grant_for(call.agent, tool) for tool in ("Write", "Edit", "Bash"))
 
 
 def _timed_out(call: Script, deadline: Deadline, usage: Usage | None) -> CallResult:

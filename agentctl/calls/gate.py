@@ -112,16 +112,20 @@ class RequestGate(msgspec.Struct):
         self, worst: Usage | None, extra: Usage | None = None
     ) -> AsyncIterator[_Reservation]:
         provider = self.rate_limits.providers[self.model]
-        amount = await self._wait_until_allowed(worst, provider)
-        spared = self._spared(amount, extra) if extra and extra.output_tokens else Amount()
-        amount = amount.plus(spared)
+        amount, extra_tokens = self._needed(worst), 0
+        if self._delay(amount, provider) is not None:
+            amount = await self._wait_until_allowed(worst, provider)
+        if extra and extra.output_tokens:
+            spared = self._spared(amount, extra)
+            amount, extra_tokens = amount.plus(spared), int(spared.tokens)
         dollars = amount.dollars if worst is None and amount.dollars else None
-        reservation = _Reservation(amount, dollars, provider, int(spared.tokens))
+        reservation = _Reservation(amount, dollars, provider, extra_tokens)
         provider.in_flight += 1
         for policy in self._budgets:
             policy.reserved = policy.reserved.plus(amount)
+        now = asyncio.get_running_loop().time()
         for policy in self.policies:
-            policy.last_start = asyncio.get_running_loop().time()
+            policy.last_start = now
         is_charged = self.has_budget
         try:
             if is_charged:
@@ -168,8 +172,6 @@ class RequestGate(msgspec.Struct):
 
     async def _wait_until_allowed(self, worst: Usage | None, provider: Backpressure) -> Amount:
         """Returns when the request may go, with no await between the last check and the return."""
-        if self._delay(amount := self._needed(worst), provider) is None:
-            return amount
         self.on_wait(self._cause_of_delay(provider))
         with self.deadline.suspended():
             async with self.rate_limits.queue(self.model, self._budgets):

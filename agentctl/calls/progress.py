@@ -88,6 +88,8 @@ class ProgressTracker:
                 fresh = StepProgress(event.digest, event.agent, event.delegated)
                 fresh.chosen = self.get(event.key).chosen
                 self._restart(event.key, fresh)
+            case events.StepFinished():
+                self._finish(event)
             case events.AgentChosen() if event.callers:
                 self._callers[event.key] = event.callers
                 self._restart(event.key, StepProgress(agent=event.agent.id, chosen=event))
@@ -101,8 +103,6 @@ class ProgressTracker:
             case ToolCalled() if not event.delegated:
                 self.get(event.key).results.append(event)
                 self.get(event.key).intent = self.get(event.key).child = None
-            case events.StepFinished():
-                self._finish(event)
             case events.Charged():
                 charge = Amount(event.dollars, event.tokens)
                 self._add(self._charged, event.key, event.agent, charge)
@@ -114,11 +114,12 @@ class ProgressTracker:
             self.get(parent_key(key)).child = fresh
 
     def _finish(self, event: events.StepFinished) -> None:
+        step = self.get(event.key)
         if event.usage:
             agent = event.agent.id if event.agent else None
             self._add(self._used, event.key, agent, Amount.from_usage(event.usage))
-            self.get(event.key).unbilled.clear()
-        if self.get(event.key).chosen and event.final:
+            step.unbilled.clear()
+        if step.chosen and event.final:
             self._steps.pop(event.key).finished = event
         if event.outcome.status != "failed" or event.restart:
             self._steps.pop(event.key, None)

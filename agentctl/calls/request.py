@@ -78,7 +78,7 @@ class RequestBuilder:
             own_dirs=memory.folders,
         )
         skills = CallSkills(self._skills, call, agent, toolbox) if self._skills else None
-        if context:
+        if context and agent.tools != ():
             sent = (file for done in call.progress.results for file in done.attachments)
             room = environment.attachment_bytes - sum(len(file.data) for file in sent)
             toolbox.add(read_tool(room), TODO_TOOL)

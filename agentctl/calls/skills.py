@@ -125,9 +125,8 @@ class CallSkills:
         self._readable = toolbox.read_only_dirs
         is_work = call.step.purpose == "agent" and not agent.remote
         self._offered = self._find_offered() if is_work else []
-        self.prompt = SkillPrompt(
-            self._agent_prompt(), self._preload() if is_work else "", *self._lists()
-        )
+        preloaded = self._preload() if is_work and agent.options.skills else ""
+        self.prompt = SkillPrompt(self._agent_prompt(), preloaded, *self._lists())
         if self._offered:
             toolbox.add(Tool(SKILL, _DESCRIPTION, SkillArguments, self._run, self._replayed))
 

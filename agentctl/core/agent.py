@@ -101,7 +101,7 @@ class AgentOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
         )
 
 
-class AgentSpec(msgspec.Struct, frozen=True, kw_only=True):
+class AgentSpec(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
     id: str
     """The resolved name: `Explore`, `superpowers:debugger`, `orchestration:sql-reviewer`."""
     name: str

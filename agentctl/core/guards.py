@@ -19,6 +19,8 @@ class Guards(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whatever would need a question is refused."""
 
     def __or__(self, other: "Guards") -> "Guards":
+        if other in (NO_GUARDS, self):
+            return self
         return Guards(
             deny=tuple(dict.fromkeys(self.deny + other.deny)),
             ask=tuple(dict.fromkeys(self.ask + other.ask)),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from agentctl.core.events import Judgement
 from agentctl.core.text import CONTEXT_HEADER, TASK_HEADER
@@ -32,7 +33,7 @@ def with_context(
     """Prefix a prompt with the latest results, up to `budget` characters."""
     if not history:
         return prompt
-    newest_first = (result for batch in reversed(history) for result in reversed(batch))
+    newest_first = chain.from_iterable(map(reversed, reversed(history)))
     context = _format_results(newest_first, budget, truncated)
     return f"{CONTEXT_HEADER}{context}{TASK_HEADER}{prompt}"
 
@@ -121,11 +122,15 @@ def _format_results(newest_first: Iterable[Result], budget: int, truncated: bool
         if budget <= 0:
             truncated = True
             break
+        outcome = result.outcome
         name = f' name="{result.var}"' if result.var else ""
-        status = ' status="failed"' if result.outcome.status == "failed" else ""
-        text = _tail(result.text or result.outcome.error or "", budget)
-        blocks.append(f'<result from="{result.label}"{name}{status}>\n{text}\n</result>')
-        budget -= len(blocks[-1])
+        status = ' status="failed"' if outcome.status == "failed" else ""
+        text = outcome.output or outcome.error or ""
+        if len(text) > budget:
+            text = _tail(text, budget)
+        block = f'<result from="{result.label}"{name}{status}>\n{text}\n</result>'
+        blocks.append(block)
+        budget -= len(block)
     return "\n\n".join([TRUNCATION_NOTE] * truncated + blocks[::-1])
 
 

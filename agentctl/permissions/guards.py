@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ _DENIED_IN_PLAN_MODE = (*WRITE_TOOLS, "Bash", "mcp__*")
 _PARAMETER = re.compile(r"([\w-]+)\s*:\s*(.*)", re.DOTALL)
 
 
+@lru_cache(maxsize=1024)  # Each step of an agent asks again.
 def guards_for(guards: Guards, agent: AgentSpec) -> Guards:
     """The guards, together with the agent's own denials and permission mode."""
     mode = agent.options.permission_mode
@@ -73,6 +75,7 @@ def guards_in_worktree(guards: Guards, root: Path, folder: Path, depth: int) -> 
     )
 
 
+@lru_cache(maxsize=1024)
 def restrict(agent: AgentSpec, guards: Guards) -> AgentSpec:
     """The agent with what the guards deny added to its `disallowed_tools`."""
     denied = (

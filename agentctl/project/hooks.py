@@ -76,6 +76,7 @@ class HookPolicy:
         self._project = project
         self._state = context.hooks if context else HookState()
         self._shown = set(context.warnings if context else ())
+        self._last_found: AgentHooks | None = None
         self._on_worker = on_worker
         self._is_off_here = project.env.get(HOOKS_VARIABLE) == "off"
         self._trust = ProgramTrust(project)
@@ -86,6 +87,8 @@ class HookPolicy:
         has_no_tools = agent.tools == () and not agent.options.mcp_servers
         if agent.remote or (agent.kind == "builtin" and not agent.path and has_no_tools):
             return AgentHooks()
+        if not agent.options.hooks:
+            return self.of_settings
         shared, own = self.of_settings, self.of_agent(agent)
         return AgentHooks(
             shared.active + own.active,
@@ -168,7 +171,9 @@ class HookPolicy:
 
     def new_warnings(self, found: AgentHooks) -> list[str]:
         """The warnings about an agent's hooks that neither the context nor this has given yet."""
-        texts = list(found.warnings())
+        if found == self._last_found:
+            return []
+        self._last_found, texts = found, list(found.warnings())
         if missing := ", ".join(self._missing(self.of_settings)):
             texts.append(f"{_PREFIX} that the run began with do not run here now: {missing}.")
         new = [text for text in texts if text not in self._shown]

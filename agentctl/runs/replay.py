@@ -179,6 +179,8 @@ class ReplayState:
 
     def conversation(self, key: str, *, with_secrets: bool) -> list[Message]:
         """The conversation that ends with a step, with `RUN_DIR` in its texts as it is now."""
+        if not key:
+            return []
         reveal = self._secrets.reveal_in if with_secrets else lambda event: event
         added: list[list[Message]] = []
         messages: list[Message] = []

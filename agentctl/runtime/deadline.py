@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 
 
 class Deadline:
@@ -24,7 +24,9 @@ class Deadline:
     def expired(self) -> bool:
         return self._timeout is not None and self._timeout.expired()
 
-    def running(self) -> asyncio.Timeout:
+    def running(self) -> AbstractAsyncContextManager[object]:
+        if self.seconds is None:
+            return nullcontext()
         self._timeout = asyncio.timeout(self.seconds)
         return self._timeout
 

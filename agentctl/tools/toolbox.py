@@ -61,7 +61,8 @@ class StepToolbox:
         self._new_context = partial(ToolContext, root, extra_dirs, shell, supervisor, read_tracker)
         self._tools: dict[str, Tool] = {}
         self._contexts: dict[str, ToolContext] = {}
-        self.add(*BUILTIN_TOOLS.values())
+        if agent.tools != ():
+            self.add(*BUILTIN_TOOLS.values())
 
     def add(self, *tools: Tool | None) -> None:
         """Offers those of the tools that the agent has. None is skipped."""

@@ -50,9 +50,11 @@ class McpServerPool:
         # An agent that has every tool gets a project's server only once that is granted, so
         # that the mere presence of `.mcp.json` neither asks nor pauses.
         implied = [*self._user_servers, *self._rules.mcp_servers] if _has_every_tool(agent) else []
+        if not (named := (*_listed_mcp_tools(agent), *implied)):
+            return []
         entries = [
             entry
-            for entry in (*_listed_mcp_tools(agent), *implied)
+            for entry in named
             if not mcp_names.is_denied(agent.disallowed_tools, mcp_names.split(entry)[0])
         ]
         known = self._known_servers(agent, [mcp_names.split(entry)[0] for entry in entries])
