@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -10,8 +11,6 @@ from agentctl.catalog.agent_options import parse_options, timeout_seconds
 from agentctl.catalog.files import read_text
 from agentctl.catalog.frontmatter.document import Document, split_document, with_unix_newlines
 from agentctl.catalog.frontmatter.keys import DENIED, PRIVILEGED_KEYS, TOOLS, canonical_key
-from agentctl.catalog.frontmatter.parser import Frontmatter, parse_frontmatter, to_yaml_value
-from agentctl.catalog.frontmatter.strict_yaml import DUMP_OPTIONS
 from agentctl.catalog.names import to_valid_name
 from agentctl.catalog.tool_lists import effective_tools
 from agentctl.core.agent import NAMESPACE, AgentKind, AgentSpec
@@ -20,6 +19,9 @@ from agentctl.core.limits import AGENT_FILE_BYTES
 from agentctl.core.settings import Limits
 from agentctl.core.typos import similar_names
 from agentctl.permissions.grants import EVERY_TOOL
+
+if TYPE_CHECKING:
+    from agentctl.catalog.frontmatter.parser import Frontmatter
 
 _LIMIT_KEYS = Limits.__struct_fields__
 _RESTRICTION = re.compile(r"^(tools|disallowedTools):", re.MULTILINE)
@@ -107,6 +109,9 @@ def render_agent(fields: Mapping[str, object], prompt: str) -> str:
     """Renders a new file in strict YAML. Keys keep their order; None values are left out."""
     import frontmatter
 
+    from agentctl.catalog.frontmatter.parser import to_yaml_value
+    from agentctl.catalog.frontmatter.strict_yaml import DUMP_OPTIONS
+
     post = frontmatter.Post(prompt.strip())
     post.metadata = {
         key: to_yaml_value(key, value) for key, value in fields.items() if value is not None
@@ -132,7 +137,10 @@ def privileged_fields(agent_file: AgentFile) -> dict[str, object]:
     return {key: agent_file.fields[key] for key in PRIVILEGED_KEYS if key in agent_file.fields}
 
 
-def _parse_document(text: str) -> tuple[Document, Frontmatter]:
+def _parse_document(text: str) -> "tuple[Document, Frontmatter]":
+    # Only now, since most commands find their agents in the cache, and YAML is slow to load.
+    from agentctl.catalog.frontmatter.parser import parse_frontmatter
+
     document = split_document(text)
     header = parse_frontmatter(document.header)
     for key in _restrictions_in_body(document.body):

@@ -5,7 +5,6 @@ import re
 import msgspec
 
 from agentctl.catalog.frontmatter.document import split_document, with_unix_newlines
-from agentctl.catalog.frontmatter.parser import parse_frontmatter
 from agentctl.core.errors import InvalidInput
 
 MAX_PATTERNS = 1000
@@ -36,6 +35,8 @@ def parse_instructions(source: str) -> InstructionText:
 def _split_frontmatter(text: str) -> tuple[str, dict[str, object]]:
     try:
         document = split_document(text, allow_title=False)
+        from agentctl.catalog.frontmatter.parser import parse_frontmatter  # Few files have any.
+
         fields = parse_frontmatter(document.header).fields
     except InvalidInput:
         return text, {}

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,10 +13,12 @@ from agentctl.catalog.frontmatter.document import (
     with_unix_newlines,
 )
 from agentctl.catalog.frontmatter.keys import DENIED, TOOLS
-from agentctl.catalog.frontmatter.parser import Frontmatter, parse_frontmatter
 from agentctl.core.limits import AGENT_FILE_BYTES
 from agentctl.core.skills import AgentSkill
 from agentctl.core.text import replace_surrogates
+
+if TYPE_CHECKING:
+    from agentctl.catalog.frontmatter.parser import Frontmatter
 
 MAX_DESCRIPTION_CHARACTERS = 1536
 HIDE_KEY = "disable-model-invocation"
@@ -30,7 +33,7 @@ _FALSE = ("", "none", "false", "no", "off", "0")
 
 
 class SkillFile(msgspec.Struct, frozen=True):
-    header: Frontmatter
+    header: "Frontmatter"
     body: str
 
     def text_of(self, key: str) -> str:
@@ -66,6 +69,8 @@ class SkillFile(msgspec.Struct, frozen=True):
 
 def read_skill_file(path: Path) -> SkillFile:
     """Raises `InvalidInput`."""
+    from agentctl.catalog.frontmatter.parser import parse_frontmatter
+
     header, body = _split(path)
     return SkillFile(parse_frontmatter(header), body)
 

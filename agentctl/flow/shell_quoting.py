@@ -26,35 +26,32 @@ _COMMENT = r"(?<![^\s;&|(])#"
 class _QuoteContext(msgspec.Struct, frozen=True):
     """A quoting context: its significant tokens, what closes it, and how to quote a reference."""
 
-    tokens: re.Pattern[str]
+    tokens: str
+    """A regular expression. It is compiled on use, since most flows need few of them or none."""
     closer: str | None
     reference: str = '"${%s}"'
     is_quoted: bool = False
     is_arithmetic: bool = False
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.DOTALL)
-
-
 def _arithmetic(closer: str, tokens: str) -> _QuoteContext:
-    return _QuoteContext(_pattern(f"{_EXPANSIONS}|{tokens}"), closer, "${%s}", True, True)
+    return _QuoteContext(f"{_EXPANSIONS}|{tokens}", closer, "${%s}", True, True)
 
 
-_SCRIPT = _QuoteContext(_pattern(rf"{_COMMANDS}|{_COMMENT}[^\n]*"), None)
-_HEREDOC_BODY = _QuoteContext(_pattern(_EXPANSIONS), None, "${%s}", is_quoted=True)
-_QUOTED_BRACES = _QuoteContext(_pattern(rf'{_EXPANSIONS}|["}}]'), "}", is_quoted=True)
+_SCRIPT = _QuoteContext(rf"{_COMMANDS}|{_COMMENT}[^\n]*", None)
+_HEREDOC_BODY = _QuoteContext(_EXPANSIONS, None, "${%s}", is_quoted=True)
+_QUOTED_BRACES = _QuoteContext(rf'{_EXPANSIONS}|["}}]', "}", is_quoted=True)
 _ARITHMETIC_GROUP = _arithmetic(")", "[()]")
 _OPENED_BY = {
     "(": _QuoteContext(_SCRIPT.tokens, ")"),
     "$(": _QuoteContext(_SCRIPT.tokens, ")"),
     # A pattern's `)` closes nothing.
     "case": _QuoteContext(_SCRIPT.tokens, "esac"),
-    "`": _QuoteContext(_pattern(rf"{_COMMANDS}|{_COMMENT}[^\n`]*"), "`"),
-    "${": _QuoteContext(_pattern(rf"""{_EXPANSIONS}|\$'|["'}}]"""), "}"),
-    '"': _QuoteContext(_pattern(rf'{_EXPANSIONS}|"'), '"', "${%s}", is_quoted=True),
-    "'": _QuoteContext(_pattern(r"\0|'"), "'", "'\"${%s}\"'"),
-    "$'": _QuoteContext(_pattern(r"\0|\\[^\0]|\\(?=\0)|'"), "'", "'\"${%s}\"$'"),
+    "`": _QuoteContext(rf"{_COMMANDS}|{_COMMENT}[^\n`]*", "`"),
+    "${": _QuoteContext(rf"""{_EXPANSIONS}|\$'|["'}}]""", "}"),
+    '"': _QuoteContext(rf'{_EXPANSIONS}|"', '"', "${%s}", is_quoted=True),
+    "'": _QuoteContext(r"\0|'", "'", "'\"${%s}\"'"),
+    "$'": _QuoteContext(r"\0|\\[^\0]|\\(?=\0)|'", "'", "'\"${%s}\"$'"),
     "((": _arithmetic("))", r"\)\)|\("),
     "$((": _arithmetic("))", r"\)\)|\("),
     "$[": _arithmetic("]", r"\]"),
@@ -81,7 +78,7 @@ class _Rewriter:
         contexts = [outermost]
         heredocs: list[tuple[re.Match[str], int]] = []
         at = 0
-        while token := contexts[-1].tokens.search(text, at):
+        while token := re.compile(contexts[-1].tokens, re.DOTALL).search(text, at):
             out += (text[at : token.start()], self._token(token[0], contexts))
             at = token.end()
             if token[0].startswith("<<") and level < _MAX_HEREDOC_DEPTH:

@@ -45,14 +45,15 @@ def test_a_plain_run_loads_no_library_of_a_feature_that_is_off(cli, home, server
     cli.write("two.flow", 'critic:"Start" -> critic:"Go on"')
     env = os.environ | server.env() | {"AGENTCTL_MODEL": "openai:gpt-4o-mini"}
     arguments = [sys.executable, "-c", PROBE, "run", "two.flow"]
-    subprocess.run(arguments, cwd=cli.root, env=env, capture_output=True, check=True)
+    for _ in range(2):  # The first run reads the agent's file into the cache.
+        subprocess.run(arguments, cwd=cli.root, env=env, capture_output=True, check=True)
     loaded = set((home / "loaded").read_text().split())
-    assert len(server.requests) == 2
+    assert len(server.requests) == 4
     assert "openai.resources.chat" in loaded
     assert not loaded & {
         *("anthropic", "google.genai", "boto3", "pydantic_ai.models.openrouter"),
         *("openai.resources.responses", "jsonschema", "jmespath", "jinja2", "mcp", "a2a"),
         *("temporalio", "xllamacpp", "onnxruntime", "huggingface_hub", "numpy", "bs4", "PIL"),
-        *("opentelemetry.sdk", "prompt_toolkit", "pathspec"),
+        *("opentelemetry.sdk", "prompt_toolkit", "pathspec", "yaml", "click", "pygments"),
         *("agentctl.cli.dialogues.promote", "agentctl.cli.views.live", "agentctl.runs.result"),
     }
