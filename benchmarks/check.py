@@ -5,7 +5,7 @@ from functools import partial
 from benchmarks.five_steps import Runner, runners
 from benchmarks.harness import Row, medians, require
 
-ROUNDS = 5
+ROUNDS = 11
 EXIT_CODE_OF_A_FAULT = {"agentctl": 0, "pflow": 1}  # a warning, an error
 
 

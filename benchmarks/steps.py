@@ -2,7 +2,7 @@
 
 Each side runs a chain of 200 steps that do nothing, in a new process and folder, after a chain of
 5 to warm up. The figure is the process's CPU time (user and system, all threads) for the chain,
-over 200; importing and compiling are left out on both sides. It is the median of 5 rounds, in which
+over 200; importing and compiling are left out on both sides. It is the median of 21 rounds, in which
 the sides take turns.
 
 Ours is `run_flow` from its first event to its last, with only the Model replaced, and with a key
@@ -20,7 +20,7 @@ from benchmarks.harness import Row, measure, medians, peer_python, scratch
 
 PROGRAMS = Path(__file__).parent / "programs"
 NO_OP_ENV = {"AGENTCTL_MODEL": "openai:no-op", "OPENAI_API_KEY": "dummy-key-for-benchmarks"}
-STEPS, ROUNDS = 200, 5
+STEPS, ROUNDS = 200, 21
 CHAINS = {"without context": '$a(context=none):"go"', "with context": '$a:"go"'}
 
 

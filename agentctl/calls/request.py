@@ -20,7 +20,7 @@ from agentctl.core.agent import AgentSpec
 from agentctl.core.context import ProjectContext
 from agentctl.core.guards import Guards
 from agentctl.core.limits import MAX_TURNS
-from agentctl.core.model import Delegation, Request, files_not_taken
+from agentctl.core.model import NO_DELEGATION, Delegation, Request, files_not_taken
 from agentctl.core.settings import Limits
 from agentctl.permissions.guards import guards_for, guards_in_worktree, restrict
 from agentctl.permissions.mcp_names import with_listed_servers
@@ -84,7 +84,8 @@ class RequestBuilder:
             toolbox.add(read_tool(room), TODO_TOOL)
             if delegator and context.subagents:
                 toolbox.add(delegator.tool(agent, context.subagents))
-        limit_tools(toolbox, agent, call.model.ref.partition(":")[0], environment.warn_once)
+        if toolbox.mcp_tools:
+            limit_tools(toolbox, agent, call.model.ref.partition(":")[0], environment.warn_once)
         if call.model.delegates and agent.options.temperature is not None:
             environment.warn_once(f"`temperature` is ignored: {call.model.ref} takes none.")
         if call.messages and (call.model.delegates or call.model.target):
@@ -112,15 +113,25 @@ class RequestBuilder:
             effort=agent.options.effort,
             temperature=agent.options.temperature,
             web_search=self._may_search(call, agent, recorder),
-            delegation=Delegation(
-                tools=agent.tools,
-                disallowed_tools=agent.disallowed_tools,
-                rules=lambda: [*environment.allowed, *memory.rules],
-                ask=recorder.guards.ask,
-                root=str(folder),
-                extra_dirs=tuple(map(str, (*environment.extra_dirs_for(folder), *memory.folders))),
-                read_only_dirs=tuple(map(str, toolbox.read_only_dirs)),
+            delegation=(
+                self._delegation(agent, recorder, folder, memory)
+                if call.model.delegates
+                else NO_DELEGATION
             ),
+        )
+
+    def _delegation(
+        self, agent: AgentSpec, recorder: StepRecorder, folder: Path, memory: MemoryAccess
+    ) -> Delegation:
+        environment = self._environment
+        return Delegation(
+            tools=agent.tools,
+            disallowed_tools=agent.disallowed_tools,
+            rules=lambda: [*environment.allowed, *memory.rules],
+            ask=recorder.guards.ask,
+            root=str(folder),
+            extra_dirs=tuple(map(str, (*environment.extra_dirs_for(folder), *memory.folders))),
+            read_only_dirs=tuple(map(str, recorder.toolbox.read_only_dirs)),
         )
 
     def _prompt(self, call: Call) -> str:

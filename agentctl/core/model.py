@@ -166,6 +166,10 @@ class Delegation(msgspec.Struct, frozen=True, kw_only=True):
     """The folders of its skills, as real paths."""
 
 
+NO_DELEGATION = Delegation(tools=(), disallowed_tools=(), rules=tuple, root="", extra_dirs=())
+"""For a back end that uses the toolbox."""
+
+
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     system: str
     messages: Sequence[Message] = ()
