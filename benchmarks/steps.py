@@ -2,8 +2,8 @@
 
 Each side runs a chain of 200 steps that do nothing, in a new process and folder, after a chain of
 5 to warm up. The figure is the process's CPU time (user and system, all threads) for the chain,
-over 200; importing and compiling are left out on both sides. It is the median of 21 rounds, in which
-the sides take turns.
+over 200; importing and compiling are left out on both sides. It is the median of 21 rounds, in
+which the sides take turns.
 
 Ours is `run_flow` from its first event to its last, with only the Model replaced, and with a key
 to keep out of the journal. With context, each prompt holds the results of up to 30 steps before it.
