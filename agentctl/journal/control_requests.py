@@ -4,6 +4,7 @@ import msgspec
 
 from agentctl.core.settings import Limits
 from agentctl.journal.database import Store
+from agentctl.journal.errors import translate_decode_errors
 from agentctl.journal.runs import RunRecord
 
 
@@ -20,7 +21,8 @@ class ControlRequestStore(Store):
     def pending(self, run: RunRecord) -> dict[int, ControlRequest]:
         query = "SELECT number, content FROM orders WHERE run = ? ORDER BY number"
         rows = self._db.query(query, run.number)
-        return {number: msgspec.json.decode(text, type=ControlRequest) for number, text in rows}
+        with translate_decode_errors():
+            return {number: msgspec.json.decode(text, type=ControlRequest) for number, text in rows}
 
     def remove(self, number: int) -> None:
         self._db.execute("DELETE FROM orders WHERE number = ?", number)

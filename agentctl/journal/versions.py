@@ -4,6 +4,7 @@ import msgspec
 
 from agentctl.core.agent import AgentSpec
 from agentctl.journal.database import Store
+from agentctl.journal.errors import translate_decode_errors
 
 
 class StoredVersion(msgspec.Struct, frozen=True):
@@ -36,7 +37,8 @@ class VersionStore(Store):
             "ORDER BY first_seen, rowid",
             agent,
         )
-        return [
-            StoredVersion(version, msgspec.json.decode(definition, type=AgentSpec), content, seen)
-            for version, definition, content, seen in rows
-        ]
+        with translate_decode_errors():
+            return [
+                StoredVersion(version, msgspec.json.decode(spec, type=AgentSpec), content, seen)
+                for version, spec, content, seen in rows
+            ]

@@ -18,6 +18,7 @@ from agentctl.catalog.registrations import Registration
 from agentctl.core.agent import AgentSpec, RemoteEndpoint
 from agentctl.core.cards import AgentCard, card_with_secret
 from agentctl.core.errors import AgentNotFound, InvalidInput
+from agentctl.journal.errors import translate_decode_errors
 from agentctl.journal.removals import Removal
 from agentctl.project.project import Project
 from agentctl.project.transaction import WorkspaceTransaction
@@ -110,7 +111,8 @@ def unregister(project: Project, name: str) -> str:
 
 
 def restore(project: Project, removal: Removal, name: str | None) -> AgentSpec:
-    registration = msgspec.json.decode(removal.content or b"", type=Registration)
+    with translate_decode_errors():
+        registration = msgspec.json.decode(removal.content or b"", type=Registration)
     expires = registration.remote.expires
     ttl = None if expires is None else expires - time.time()
     if ttl is not None and ttl <= 0:

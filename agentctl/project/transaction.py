@@ -26,6 +26,7 @@ from agentctl.catalog.workspace import Workspace
 from agentctl.core.agent import NAMESPACE
 from agentctl.core.errors import AgentctlError
 from agentctl.journal.calls import CallTransfer
+from agentctl.journal.errors import translate_decode_errors
 from agentctl.journal.journal import Journal
 from agentctl.journal.removals import Removal
 from agentctl.project.pending_undo import PendingUndo, stage, unstage
@@ -107,7 +108,8 @@ class WorkspaceTransaction:
 def finish_pending(workspace: Workspace, journal: Journal) -> None:
     """Finishes the transaction that a crashed process left in the journal, if any."""
     if pending := journal.pending_change():
-        record = msgspec.msgpack.decode(pending[0], type=_WriteAheadRecord)
+        with translate_decode_errors():
+            record = msgspec.msgpack.decode(pending[0], type=_WriteAheadRecord)
         # A journal can come with a stranger's clone, and its record could name any file.
         provenance = Provenance(workspace)
         if record.origin != workspace.state_dir.stat().st_ino or provenance.is_journal_foreign:

@@ -145,6 +145,24 @@ def test_a_record_that_cannot_be_decoded_costs_only_its_run(cli, column):
     cli("run", "-e", 'Bash:"true"')
 
 
+@pytest.mark.parametrize(
+    ("damage", "command"),
+    [
+        ("UPDATE versions SET definition = '{}'", "history poet"),
+        ("INSERT INTO pending VALUES (1, 0, x'c1')", "delete poet"),
+        (
+            "INSERT INTO removed (name, kind, path, reason, time, content) "
+            "VALUES ('far', 'remote', 'far', 'deleted', 0, x'7b')",
+            "restore far",
+        ),
+    ],
+)
+def test_another_record_that_cannot_be_decoded_is_a_plain_error(cli, damage, command):
+    cli("create", "poet", "-d", "Writes poems", "--prompt", "Rhyme.")
+    sql(cli.root, damage)
+    assert "A record in the journal cannot be read" in cli(*command.split(), code=1).err
+
+
 def contents(root):
     with closing(sqlite3.connect(root / JOURNAL)) as journal:
         return [*journal.iterdump(), journal.execute("PRAGMA user_version").fetchone()]
