@@ -81,6 +81,8 @@ def test_a_schema_may_be_written_with_fewer_quotes():
         ('{"type": "string", "pattern": "("}', "at $.pattern"),
         ('{"$ref": "other.json"}', "names no part"),
         ('{"$ref": "#/$defs/absent"}', "names no part"),
+        ('{"$ref": "#/enum/first", "enum": [1]}', "names no part"),
+        ('{"$ref": "#/enum/0/a", "enum": [1]}', "names no part"),
         ('{"$ref": "#"}', "leads to itself"),
         pytest.param("[" * 100_000, "too deeply", id="deep"),
         pytest.param(json.dumps({"const": "x" * 100_000}), "past the limit", id="long"),

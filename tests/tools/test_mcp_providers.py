@@ -168,6 +168,16 @@ def test_alternatives_keep_their_parameters_and_require_only_what_all_do():
     assert adapt_schema({"type": "object", **BY_ID}).schema == {"type": "object", **BY_ID}
 
 
+@pytest.mark.parametrize(
+    ("reference", "is_kept"),
+    [("#/$defs/a%20b", True), ("#/$defs/n/enum/x", False), ("#/$defs/n/enum/0/a", False)],
+)
+def test_a_reference_is_dropped_only_if_it_leads_nowhere(reference, is_kept):
+    parts = {"properties": {"a": {"$ref": reference}}, "$defs": {"a b": TEXT, "n": {"enum": [1]}}}
+    schema = adapt_schema({"type": "object", **parts}).schema
+    assert ("$ref" in schema["properties"]["a"]) == is_kept
+
+
 @pytest.mark.parametrize(("api", "count"), [("openai", 128), ("anthropic", 142)])
 def test_built_in_and_named_tools_come_first_under_the_limit(cli, server, api, count):
     server.respond = strictly(("mcp__db__t139", {}))

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from agentctl.core.schema import resolve_reference
 from agentctl.permissions.mcp_names import with_hash_suffix
 
 Schema = dict[str, Any]
@@ -46,7 +47,7 @@ def adapt_schema(original: Schema) -> AdaptedSchema:
     schema = deepcopy(original)
     problems = [*_drop_invalid_keywords(schema), *_flatten_root(schema)]
     for part in _subschemas(schema):
-        if "$ref" in part and _resolve(schema, part["$ref"]) is None:
+        if "$ref" in part and resolve_reference(schema, part["$ref"]) is None:
             problems.append(f"the unresolved reference {part.pop('$ref')!r}")
         types = part.get("type", [])
         if types == "array" or "array" in types:
@@ -97,7 +98,7 @@ def _parameters(part: Any, root: Schema, followed: set[str]) -> tuple[Schema, li
     groups += [part[key] for key in ("anyOf", "oneOf") if key in part]
     if (reference := part.get("$ref")) and reference not in followed:
         followed.add(reference)
-        groups.append([_resolve(root, reference)])
+        groups.append([resolve_reference(root, reference)])
     for alternatives in groups:
         found = [_parameters(each, root, followed) for each in alternatives]
         forms: dict[str, list[Any]] = {}
@@ -109,19 +110,6 @@ def _parameters(part: Any, root: Schema, followed: set[str]) -> tuple[Schema, li
             properties.setdefault(name, each[0] if len(each) == 1 else {"anyOf": each})
         required += (name for name in found[0][1] if all(name in other for _, other in found))
     return properties, list(dict.fromkeys(required))
-
-
-def _resolve(root: Schema, reference: str) -> Any:
-    """What a reference within the schema points to, or None."""
-    start, *keys = reference.split("/")
-    target: Any = root if start == "#" else None
-    try:
-        for key in keys:
-            name = key.replace("~1", "/").replace("~0", "~")
-            target = target[int(name) if isinstance(target, list) else name]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return target
 
 
 def _subschemas(part: Any) -> Iterator[Schema]:
