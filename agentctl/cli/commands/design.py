@@ -49,7 +49,7 @@ def design(
     """
     from agentctl.cli.dialogues.design import confirm_run, run_design_dialogue
     from agentctl.cli.dialogues.terminal import on_abort
-    from agentctl.cli.dialogues.trust import offer_trust
+    from agentctl.cli.dialogues.trust import offer_program_trust, offer_trust
     from agentctl.cli.run_start import run_from_cli
     from agentctl.cli.user_input import with_parameter_files
     from agentctl.cli.views import design as designs
@@ -90,7 +90,7 @@ def design(
         return
     options = RunOptions(forced_model=model, limits=limits)
     designer.deduct_from_budget(options)
-    request = RunRequest(review.source, given, options)
+    request = RunRequest(review.source, given, options, offer_trust=offer_program_trust)
     start = partial(run_from_cli, project, request, TemporalFlags(), as_json=as_json)
     if not as_json:
         raise typer.Exit(start())

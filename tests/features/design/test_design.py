@@ -1,3 +1,4 @@
+import json
 import threading
 
 from tests.features.design.helpers import script
@@ -44,6 +45,17 @@ def test_questions_and_the_offer_to_run(cli, server):
     assert terminal.wait().code == 0
     assert "Which database? Postgres\n- May it edit? (Skipped" in server.requests[1].prompt
     assert server.requests[2].prompt == "Look at 001.sql"
+
+
+def test_the_run_offers_to_trust_the_projects_hooks(cli, server):
+    hook = {"hooks": [{"type": "command", "command": "touch hooked"}]}
+    cli.write(".claude/settings.json", json.dumps({"hooks": {"SubagentStop": [hook]}}))
+    script(server, GOOD, "No locks.")
+    terminal = cli.terminal("design", GOAL, "--answer", "Postgres", "--run")
+    terminal.answer("Trust them?", "y")
+    terminal.answer("Save as permanent", "n")
+    assert terminal.wait().code == 0
+    assert (cli.root / "hooked").exists()
 
 
 def test_run_and_json_give_one_value(cli, server):
