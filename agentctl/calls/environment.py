@@ -133,7 +133,7 @@ class CallEnvironment:
         workspace = self.project.workspace
         if folder == workspace.root or not (top := workspace.repository):
             return self.extra_dirs
-        copy = [folder, *folder.parents][len(workspace.root.relative_to(top).parts)]
+        copy = workspace.top_of_copy(folder)
         usable: list[Path] = []
         for extra in map(real_path, self.extra_dirs):
             if top.is_relative_to(extra) and extra != top:

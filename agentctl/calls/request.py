@@ -44,8 +44,8 @@ class RequestBuilder:
             guards = guards_for(guards | self._context.guards, call.agent)
         workspace = self._environment.project.workspace
         if call.folder and call.folder != workspace.root and (top := workspace.repository):
-            depth = len(workspace.root.relative_to(top).parts)
-            return guards_in_worktree(guards, workspace.root, call.folder, depth)
+            copy = workspace.top_of_copy(call.folder)
+            return guards_in_worktree(guards, workspace.root, call.folder, top, copy)
         return guards
 
     def recorder(self, call: Call, deadline: Deadline) -> StepRecorder:

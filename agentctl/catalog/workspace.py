@@ -44,6 +44,11 @@ class Workspace:
         """The root of the git repository or worktree that it is in."""
         return repository_of(self.root)
 
+    def top_of_copy(self, folder: Path) -> Path:
+        """The root of the worktree in which `folder` is this workspace's copy."""
+        depth = len(self.root.relative_to(self.repository or self.root).parts)
+        return [folder, *folder.parents][depth]
+
     @property
     def link_boundary(self) -> Path | None:
         """The folder within which links to agents are followed: its repository, but never home."""

@@ -47,14 +47,13 @@ def guards_for(guards: Guards, agent: AgentSpec) -> Guards:
     return guards | own
 
 
-def guards_in_worktree(guards: Guards, root: Path, folder: Path, depth: int) -> Guards:
-    """The guards for `folder`, a worktree's copy of `root`, which is `depth` folders below its top.
+def guards_in_worktree(guards: Guards, root: Path, folder: Path, top: Path, copy: Path) -> Guards:
+    """The guards for `folder`, a worktree's copy of `root`.
 
-    A rule about a file of the checkout also covers its copy, and the other way round.
+    `top` and `copy` are the roots of the checkout and the worktree. A rule about a file of the
+    checkout also covers its copy, and the other way round.
     """
     from agentctl.permissions.paths import DeniedPaths, copied_scope  # RE2 is slow to load
-
-    top, copy = ([path, *path.parents][depth] for path in (root, folder))
 
     def with_copies(rules: tuple[str, ...]) -> tuple[str, ...]:
         added = []
