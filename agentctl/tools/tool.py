@@ -1,6 +1,7 @@
 """The types that define a built-in tool."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -28,9 +29,14 @@ class Tool(msgspec.Struct, frozen=True):
 
     @property
     def definition(self) -> ToolDefinition:
-        _, schemas = msgspec.json.schema_components([self.arguments])
-        schema = _inline_refs(schemas[self.arguments.__name__], schemas)
-        return ToolDefinition(self.name, self.description, schema)
+        return ToolDefinition(self.name, self.description, _schema_of(self.arguments))
+
+
+@cache  # Each call lists its tools several times.
+def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
+    _, schemas = msgspec.json.schema_components([arguments])
+    schema: dict[str, Any] = _inline_refs(schemas[arguments.__name__], schemas)
+    return schema
 
 
 def _inline_refs(schema: Any, schemas: dict[str, Any]) -> Any:

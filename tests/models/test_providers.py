@@ -1,4 +1,6 @@
 import asyncio
+import copy
+import json
 import ssl
 import threading
 from contextlib import aclosing
@@ -13,6 +15,8 @@ from agentctl.models.backends import openai
 from agentctl.models.backends.connection import http_client
 from agentctl.models.pool import ModelPool
 from agentctl.models.refs import PROVIDERS
+from agentctl.tools.todo_write import TODO_TOOL
+from agentctl.tools.toolbox import BUILTIN_TOOLS
 from tests.models import helpers
 from tests.models.helpers import FakeToolbox, every_api, request
 from tests.support.model_server import DUMMY_KEY, ModelServer, Reply
@@ -259,3 +263,13 @@ def test_a_prompt_that_is_not_unicode(failure):
 def test_a_compatible_servers_own_finish_reason(server):
     server.respond = lambda _: Reply("whole", finish="eos")
     assert helpers.ask("openai:x", server.env("openai")).text == "whole"
+
+
+@pytest.mark.parametrize("api", ["openai", "responses", "anthropic", "google"], indirect=True)
+def test_no_provider_changes_the_tool_schemas_that_all_calls_share(server, ask, api):
+    toolbox = FakeToolbox()
+    toolbox.definitions = [tool.definition for tool in (*BUILTIN_TOOLS.values(), TODO_TOOL)]
+    before = copy.deepcopy(toolbox.definitions)
+    ask(toolbox=toolbox)
+    assert "old_string" in json.dumps(server.requests[0].body)
+    assert toolbox.definitions == before
