@@ -1,7 +1,7 @@
 """What ten times the work costs in CPU and disk, feature by feature.
 
 As in `growth.py`, every figure is of a whole `agentctl` process, less that of the same work at size
-1, which is start-up. The largest size is run once, and the others are the median of 3. Work that
+1, which is start-up. The sizes take turns, and each is the median of 3. Work that
 needs the tool loop, or an answer of its own, calls a scripted model on loopback; the rest has the
 Model that answers at once. Each function below says what it measures, and checks that it was done.
 
@@ -270,11 +270,11 @@ def costs_at(feature: Feature, size: int) -> Costs:
 
 def growth_of(feature: Feature) -> list[Row]:
     name, size = FEATURES[feature]
-    sides = (partial(costs_at, feature, count) for count in (1, size))
-    smaller = run_interleaved(*sides, rounds=ROUNDS)
+    sides = (partial(costs_at, feature, count) for count in (1, size, 10 * size))
+    measured = run_interleaved(*sides, rounds=ROUNDS)
     found = []
-    for command, many in costs_at(feature, 10 * size).items():
-        base, few = (median([costs[command] for costs in side]) for side in smaller)
+    for command in measured[0][0]:
+        base, few, many = (median([costs[command] for costs in side]) for side in measured)
         work, against = f"{10 * size:,} {name}, `{command}`", f"{size:,}"
         found.append(row(f"{work}: CPU", many.cpu - base.cpu, few.cpu - base.cpu, "s", against))
         if command not in WITHOUT_DISK_ROW:

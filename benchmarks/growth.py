@@ -6,7 +6,7 @@ Prompts are 1 to 50 words long.
 
 - steps: a chain with context. lanes: one group, all at once. agents: a library of agent files, and
   a chain that calls each once. The cost of the same flow at size 1, which is start-up, is
-  subtracted from both sizes. The largest size is run once, and the others are the median of 3.
+  subtracted from both sizes. The sizes take turns, and each is the median of 3.
 - prune: `prune --dry-run` over agents from one template, each with its own subject, and every
   tenth a reworded copy. Start-up is subtracted. Duplicates by meaning are not looked for.
 - history: a real run of five steps is copied until the journal has 2,000 runs, or 20,000.
@@ -27,7 +27,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import Measurement, Row, measure, require, run_interleaved, scratch
+from benchmarks.harness import Measurement, Row, measure, medians, require, run_interleaved, scratch
 from benchmarks.steps import NO_OP_ENV, PROGRAMS
 
 LIMIT, ROUNDS = 12, 3
@@ -76,9 +76,8 @@ def cost_of_run(write: Callable[[Path, int], None], size: int) -> Cost:
 
 
 def growth_of_run(name: str, write: Callable[[Path, int], None], size: int) -> list[Row]:
-    sides = (partial(cost_of_run, write, count) for count in (1, size))
-    base, few = map(median, run_interleaved(*sides, rounds=ROUNDS))
-    many = cost_of_run(write, 10 * size)
+    sides = (partial(cost_of_run, write, count) for count in (1, size, 10 * size))
+    base, few, many = map(median, run_interleaved(*sides, rounds=ROUNDS))
     return beyond_start_up(f"{10 * size:,} {name}", f"{size:,} {name}", base, few, many)
 
 
@@ -160,7 +159,8 @@ def cpu_of_prune(size: int) -> float:
 
 
 def growth_of_prune() -> Row:
-    start, few, many = map(cpu_of_prune, (2, 1000, 10_000))
+    sides = (partial(cpu_of_prune, size) for size in (2, 1000, 10_000))
+    start, few, many = medians(*sides, rounds=ROUNDS)
     return row(
         "10,000 similar agents, `prune`: CPU", many - start, few - start, "s", "1,000 agents"
     )
