@@ -193,8 +193,8 @@ def has_usage(response: chat.ModelResponse) -> bool:
 
 
 def as_stored(response: chat.ModelResponse) -> chat.ModelResponse:
-    """The response as a resumed step would load it. Raises if it cannot be stored."""
-    # Most responses are answers, which are never stored, and the schema takes long to build.
+    """The response, equal to what a resumed step would load. Raises if it cannot be stored."""
+    # Storing would not change plain text, and the schema for it takes long to build.
     return response if _is_plain_text(response) else load_response(dump_response(response))
 
 
@@ -203,7 +203,7 @@ def _is_plain_text(response: chat.ModelResponse) -> bool:
     parts = [p for p in response.parts if isinstance(p, chat.TextPart) and not p.citations]
     names = [response.model_name, response.provider_response_id, *(part.id for part in parts)]
     texts = [names, response.provider_details, *([p.content, p.provider_details] for p in parts)]
-    counts = (response.usage.input_tokens, response.usage.output_tokens)
+    counts = [value for name, value in vars(response.usage).items() if name.endswith("_tokens")]
     return (
         len(parts) == len(response.parts)
         and all(isinstance(name, str | None) for name in names)

@@ -32,7 +32,7 @@ class StreamedRequest(msgspec.Struct):
     response: chat.ModelResponse = msgspec.field(
         default_factory=lambda: chat.ModelResponse(parts=[])
     )
-    """What has arrived so far, in exactly the form that a resumed step loads."""
+    """What has arrived so far, as a resumed step would load it."""
     error: Exception | None = None
     _after_commentary: bool = False
 

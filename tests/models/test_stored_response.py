@@ -61,7 +61,15 @@ def test_any_other_response_gets_its_stored_form(response):
     assert msgspec.json.encode([stored.text, stored.provider_details, stored.model_name])
 
 
-@pytest.mark.parametrize("field", ["model_name", "provider_response_id"])
-def test_an_answer_that_could_not_be_stored_is_refused_at_once(field):
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model_name": 7},
+        {"provider_response_id": 7},
+        {"usage": RequestUsage(input_tokens=7.5)},
+        {"usage": RequestUsage(input_tokens=7, cache_read_tokens=1.5)},
+    ],
+)
+def test_an_answer_that_could_not_be_stored_is_refused_at_once(fields):
     with pytest.raises(PydanticSerializationError):
-        as_stored(answer(**{field: 7}))
+        as_stored(answer(**fields))
