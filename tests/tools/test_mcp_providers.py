@@ -178,6 +178,11 @@ def test_a_reference_is_dropped_only_if_it_leads_nowhere(reference, is_kept):
     assert ("$ref" in schema["properties"]["a"]) == is_kept
 
 
+def test_a_reference_that_is_not_text_is_not_followed():
+    schema = {"$ref": "#/components/a", "components": {"a": {"$ref": 5, **BY_ID}}}
+    assert adapt_schema(schema).schema["properties"] == BY_ID["properties"]
+
+
 @pytest.mark.parametrize(("api", "count"), [("openai", 128), ("anthropic", 142)])
 def test_built_in_and_named_tools_come_first_under_the_limit(cli, server, api, count):
     server.respond = strictly(("mcp__db__t139", {}))

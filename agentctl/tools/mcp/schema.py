@@ -96,7 +96,7 @@ def _parameters(part: Any, root: Schema, followed: set[str]) -> tuple[Schema, li
     properties, required = dict(part.get("properties", {})), list(part.get("required", ()))
     groups = [[each] for each in part.get("allOf", ())]
     groups += [part[key] for key in ("anyOf", "oneOf") if key in part]
-    if (reference := part.get("$ref")) and reference not in followed:
+    if isinstance(reference := part.get("$ref"), str) and reference not in followed:
         followed.add(reference)
         groups.append([resolve_reference(root, reference)])
     for alternatives in groups:
