@@ -92,7 +92,7 @@ def _after_first_collection(phase: str, info: object) -> None:
 
 def main() -> None:
     _collect_garbage_rarely()
-    # httpx would load its own command line, with Click and Pygments. It does without if it must.
+    # httpx imports its own command line, with Click and Pygments, and tolerates a failure to.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     output.prepare_streams()
     install_signal_handlers()

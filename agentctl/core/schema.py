@@ -73,7 +73,7 @@ def resolve_reference(schema: dict[str, Any], reference: str) -> dict[str, Any] 
     registry: Registry[Any] = Registry()
     try:
         found = registry.resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference)
-    # The others come from a pointer that goes on past a value, or an `$id` that is not text.
+    # Built-in errors come from a pointer that goes on past a value, or an `$id` that is not text.
     except (Unresolvable, AttributeError, TypeError, ValueError):
         return None
     return found.contents if isinstance(found.contents, dict | bool) else None

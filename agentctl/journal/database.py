@@ -18,10 +18,10 @@ Migration = Sequence[str | Callable[["Database"], None]]
 # SQLite blocks this long at a time, and cannot be interrupted by signals meanwhile.
 BUSY_TIMEOUT_SECONDS = 2.0
 LOCK_TIMEOUT_SECONDS = 60.0
-# A commit writes a whole page of each table and index that it changes, for a few bytes in most.
-# The size holds for a new file only.
+# A commit rewrites a whole page of each table and index that it changes, so pages are small.
+# A journal keeps the size that it was created with.
 _PAGE_BYTES = 2048
-# The WAL is written over from its start after this, which is quicker to sync than a growing file.
+# After this many pages SQLite reuses the WAL, which is quicker to sync than a file that grows.
 _WAL_PAGES = 250
 
 should_stop_waiting: ContextVar[Callable[[], bool]] = ContextVar(

@@ -83,7 +83,10 @@ class HookPolicy:
         self.is_off = self._is_off_here or self._state.off
 
     def for_agent(self, agent: AgentSpec) -> AgentHooks:
-        """All that applies to the agent. Nothing does to a remote one, a judge or a drafter."""
+        """All that applies to the agent. Nothing does to a remote one, a judge or a drafter.
+
+        The result may be shared, so do not change it.
+        """
         has_no_tools = agent.tools == () and not agent.options.mcp_servers
         if agent.remote or (agent.kind == "builtin" and not agent.path and has_no_tools):
             return AgentHooks()

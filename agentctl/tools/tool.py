@@ -34,6 +34,7 @@ class Tool(msgspec.Struct, frozen=True):
 
 @cache  # Each call lists its tools several times.
 def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
+    """The JSON Schema of a tool's arguments. It is shared, so do not change it."""
     _, schemas = msgspec.json.schema_components([arguments])
     schema: dict[str, Any] = _inline_refs(schemas[arguments.__name__], schemas)
     return schema

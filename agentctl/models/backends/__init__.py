@@ -4,5 +4,5 @@ Start with `connection.py`; `google.py` is the shortest example. A new provider 
 in `PROVIDERS` (`models/refs.py`), under its module's name.
 """
 
-# Before a provider's SDK: as it loads, it looks up the real path of every module loaded so far.
+# Loading pydantic-ai looks up the real path of each module loaded so far, so it goes before an SDK.
 import pydantic_ai  # noqa: F401
