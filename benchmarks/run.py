@@ -7,7 +7,7 @@ from benchmarks.five_steps import MERGED, Runner, runners
 from benchmarks.harness import Row, medians, peer_python, require
 from benchmarks.steps import PROGRAMS
 
-ROUNDS = 11
+ROUNDS = 21
 
 
 def cpu_to_run(runner: Runner) -> float:
