@@ -75,6 +75,8 @@ class Repository:
         self._scratch = scratch
         self._settings = dict(_SETTINGS)
         self._top = top
+        self._trees: dict[str, str] = {}
+        """By commit. Asking git takes a process each time."""
         self.main = Checkout(top, self._find("--absolute-git-dir"))
         self.common_dir = self._find("--git-common-dir")
         keys = split_names(self.git("config", "--list", "--name-only", "-z"))
@@ -124,14 +126,20 @@ class Repository:
         return self.git("rev-parse", "-q", "--verify", name, at=at, ok=(0, 1)).strip() or None
 
     def tree_of(self, commit: str) -> str:
-        return self.git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").strip()
+        """The tree of a commit, which is given by its hash."""
+        if commit not in self._trees:
+            found = self.git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+            self._trees[commit] = found.strip()
+        return self._trees[commit]
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A commit of the tree, or its only parent if that has the same files."""
         if len(parents) == 1 and self.tree_of(parents[0]) == tree:
             return parents[0]
         options = (word for parent in parents for word in ("-p", parent))
-        return self.git("commit-tree", "--no-gpg-sign", *options, tree, text=f"{message}\n").strip()
+        made = self.git("commit-tree", "--no-gpg-sign", *options, tree, text=f"{message}\n").strip()
+        self._trees[made] = tree
+        return made
 
     @contextmanager
     def temporary_index(self, like: Checkout | None = None) -> Iterator[Path]:
