@@ -189,7 +189,9 @@ def edits(folder: Path, size: int) -> Costs:
     )
     require(len(json.loads(done.out)["changes"]) == size, "not every file was tracked")
     costs = {"run": cost(done, folder)}
-    diff = measure((*AGENTCTL, "diff", "--run", "last"), folder, home=folder.parent)
+    # The least of many, since a small diff takes less than start-up varies by.
+    show = (*AGENTCTL, "diff", "--run", "last")
+    diff = min((measure(show, folder, home=folder.parent) for _ in range(15)), key=lambda d: d.cpu)
     require(diff.out.count("\n+part ") == size, "the diff lacks a file")
     undo = measure((*AGENTCTL, "undo", "--yes"), folder, home=folder.parent)
     require(not any(folder.glob("new/*")), "a file is left after the undo")
@@ -253,7 +255,7 @@ FEATURES: dict[Feature, tuple[str, int]] = {
     turns: ("turns with compaction", 100),
     skills: ("skills", 2000),
     edits: ("tracked edits", 200),
-    worktrees: ("worktree lanes", 10),
+    worktrees: ("worktree lanes", 20),  # Fewer would fill only a few of the journal's pages.
     cases: ("eval cases", 400),
     report: ("logged steps", 500),
     updates: ("imported agents", 100),
