@@ -304,7 +304,7 @@ class AgentCaller:
 
 def _payers(call: Call, member: Member) -> list[Member]:
     """Those whose usage and budgets count the call: its agent, and whoever it works for."""
-    payers = (member, *[caller.member for caller in call.callers], call.payer)
+    payers = (member, *(caller.member for caller in call.callers), call.payer)
     return list(dict.fromkeys(filter(None, payers)))
 
 

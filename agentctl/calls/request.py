@@ -78,14 +78,13 @@ class RequestBuilder:
             own_dirs=memory.folders,
         )
         skills = CallSkills(self._skills, call, agent, toolbox) if self._skills else None
-        if context and agent.tools != ():
+        if context:
             sent = (file for done in call.progress.results for file in done.attachments)
             room = environment.attachment_bytes - sum(len(file.data) for file in sent)
             toolbox.add(read_tool(room), TODO_TOOL)
             if delegator and context.subagents:
                 toolbox.add(delegator.tool(agent, context.subagents))
-        if toolbox.mcp_tools:
-            limit_tools(toolbox, agent, call.model.ref.partition(":")[0], environment.warn_once)
+        limit_tools(toolbox, agent, call.model.ref.partition(":")[0], environment.warn_once)
         if call.model.delegates and agent.options.temperature is not None:
             environment.warn_once(f"`temperature` is ignored: {call.model.ref} takes none.")
         if call.messages and (call.model.delegates or call.model.target):

@@ -21,7 +21,7 @@ def limit_tools(
 ) -> None:
     """Withdraws the MCP tools that do not fit, starting with those that the agent does not name."""
     limit = _MAX_TOOLS.get(provider, _OPENAI_MAX_TOOLS)
-    if limit is None or (excess := len(toolbox.definitions) - limit) <= 0:
+    if limit is None or not toolbox.mcp_tools or (excess := len(toolbox.definitions) - limit) <= 0:
         return
     ranked = sorted(toolbox.mcp_tools.items(), key=lambda item: _rank(agent, item[1].id))
     left_out = [toolbox.mcp_tools.pop(name).id for name, _ in ranked[-excess:]]

@@ -126,7 +126,7 @@ def _format_results(newest_first: Iterable[Result], budget: int, truncated: bool
         name = f' name="{result.var}"' if result.var else ""
         status = ' status="failed"' if outcome.status == "failed" else ""
         text = outcome.output or outcome.error or ""
-        if len(text) > budget:
+        if len(text) > budget:  # `_tail` checks too, but a call for each result adds up.
             text = _tail(text, budget)
         block = f'<result from="{result.label}"{name}{status}>\n{text}\n</result>'
         blocks.append(block)

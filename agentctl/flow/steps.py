@@ -65,7 +65,7 @@ async def call_agent(node: plan.CallAgent, flow: plan.Plan, lane: Lane, host: Ho
         if outcome.status == "passed" and (problem := _format_problem(repaired, node, schema)):
             outcome = Outcome("failed", outcome.output, f"the answer {problem}, asked twice")
         return _revise_outcome(result, _with_bare_json(outcome, schema), host)
-    return replace(result, outcome=_with_bare_json(result.outcome, schema)) if schema else result
+    return replace(result, outcome=_with_bare_json(result.outcome, schema))
 
 
 def _with_bare_json(outcome: Outcome, schema: str) -> Outcome:

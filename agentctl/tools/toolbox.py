@@ -61,11 +61,12 @@ class StepToolbox:
         self._new_context = partial(ToolContext, root, extra_dirs, shell, supervisor, read_tracker)
         self._tools: dict[str, Tool] = {}
         self._contexts: dict[str, ToolContext] = {}
-        if agent.tools != ():
-            self.add(*BUILTIN_TOOLS.values())
+        self.add(*BUILTIN_TOOLS.values())
 
     def add(self, *tools: Tool | None) -> None:
         """Offers those of the tools that the agent has. None is skipped."""
+        if self._agent.tools == ():
+            return
         for tool in filter(None, tools):
             if grant := grant_for(self._agent, tool.name):
                 self._tools[tool.name] = tool
