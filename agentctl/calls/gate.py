@@ -90,7 +90,7 @@ class RequestGate(msgspec.Struct):
     """Told when a request has cost more than its reservation, and a budget had no room for that."""
     on_wait: Callable[[str], None] = lambda cause: None
     """As `Request.on_wait`."""
-    _budgets: list[Policy] = msgspec.field(default_factory=list)
+    _budgets: list[Policy] = []
 
     def __post_init__(self) -> None:
         self._budgets = [*dict.fromkeys([*self.policies, *(payer.policy for payer in self.payers)])]

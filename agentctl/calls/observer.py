@@ -73,7 +73,7 @@ class NonInteractiveObserver(msgspec.Struct):
     on_denied: Callable[[PermissionRequest], None] = lambda request: None
     on_start: Callable[[], Awaitable[None]] | None = None
     check: Callable[[], None] = lambda: None
-    events: list[Event] = msgspec.field(default_factory=list)
+    events: list[Event] = []
 
     @property
     def tool_turns(self) -> list[Usage]:

@@ -17,12 +17,12 @@ class StepProgress(msgspec.Struct):
     digest: str = ""
     agent: str | None = None
     delegated: bool = False
-    turns: list[events.TurnFinished] = msgspec.field(default_factory=list)
-    results: list[ToolCalled] = msgspec.field(default_factory=list)
-    hooks: list[events.HookRan] = msgspec.field(default_factory=list)
+    turns: list[events.TurnFinished] = []
+    results: list[ToolCalled] = []
+    hooks: list[events.HookRan] = []
     intent: events.ToolIntended | None = None
     """The announced effect of a tool call that has no result yet."""
-    unbilled: list[Usage] = msgspec.field(default_factory=list)
+    unbilled: list[Usage] = []
     """The usage of turns that no finished attempt has counted yet."""
     child: "StepProgress | None" = None
     """The child step of an Agent call that has no result yet."""

@@ -27,7 +27,7 @@ _GUARD_KEYS = re.compile(r"\b(?:deny|ask|defaultMode|hooks)\b")
 class SettingsFile(msgspec.Struct, frozen=True):
     scope: SettingsScope
     path: Path
-    values: dict[str, Any] = msgspec.field(default_factory=dict)
+    values: dict[str, Any] = {}
     problem: str = ""
     """Why it cannot be read, and the fix. Then `values` is empty."""
     may_hold_guards: bool = False

@@ -18,9 +18,9 @@ _USUAL_FILE = "hooks/hooks.json"
 class PluginHooks(msgspec.Struct):
     plugin: Plugin
     variables: tuple[tuple[str, str], ...]
-    tables: list[Any] = msgspec.field(default_factory=list)
+    tables: list[Any] = []
     """Each is like `hooks` in Claude Code's settings."""
-    ignored: list[IgnoredSetting] = msgspec.field(default_factory=list)
+    ignored: list[IgnoredSetting] = []
 
     @property
     def source(self) -> str:

@@ -36,10 +36,10 @@ class SkippedFile(msgspec.Struct, frozen=True):
 
 
 class SourceContents(msgspec.Struct):
-    agents: dict[str, list[AgentSpec]] = msgspec.field(default_factory=dict)
+    agents: dict[str, list[AgentSpec]] = {}
     """By id. More than one is a duplicate."""
-    skipped: list[SkippedFile] = msgspec.field(default_factory=list)
-    exports: dict[str | None, str] = msgspec.field(default_factory=dict)
+    skipped: list[SkippedFile] = []
+    exports: dict[str | None, str] = {}
     """Maps the path of each file that `export` wrote to its original's id."""
 
 

@@ -26,10 +26,10 @@ MODE, SIZE, CHANGED_AT = range(3)
 class Listing(msgspec.Struct):
     """What a walk found. Paths are relative to its root."""
 
-    files: dict[bytes, Status] = msgspec.field(default_factory=dict)
+    files: dict[bytes, Status] = {}
     """Files, links and folders."""
-    ignored: set[bytes] = msgspec.field(default_factory=set)
-    nested: set[bytes] = msgspec.field(default_factory=set)
+    ignored: set[bytes] = set()
+    nested: set[bytes] = set()
     """The folders that are repositories of their own. They are not entered."""
 
 

@@ -68,13 +68,13 @@ class UndoPlan(msgspec.Struct):
     run: RunRecord
     root: Path
     redo: bool
-    paths: list[bytes] = msgspec.field(default_factory=list)
+    paths: list[bytes] = []
     """All that it covers, also those that are as they should be already."""
-    changes: list[FileChange] = msgspec.field(default_factory=list)
-    merged: set[bytes] = msgspec.field(default_factory=set)
+    changes: list[FileChange] = []
+    merged: set[bytes] = set()
     """The files that keep edits from someone else."""
-    conflicts: list[bytes] = msgspec.field(default_factory=list)
-    warnings: list[str] = msgspec.field(default_factory=list)
+    conflicts: list[bytes] = []
+    warnings: list[str] = []
 
 
 def plan_undo(

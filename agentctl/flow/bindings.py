@@ -19,7 +19,7 @@ from agentctl.flow.plan import Variable
 class Binding(msgspec.Struct, eq=False):
     """The possible sources of a value. Branches link bindings without copying them."""
 
-    sources: list[plan.Node | Binding] = msgspec.field(default_factory=list)
+    sources: list[plan.Node | Binding] = []
     certain: bool = True
     latest: int = 0
     """The number of the last step among the sources."""

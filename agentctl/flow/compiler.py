@@ -33,10 +33,10 @@ class CompileResult(msgspec.Struct):
     plan: Plan | None
     """None when there are errors."""
     diagnostics: list[Diagnostic]
-    parameters: dict[str, FlowParameter] = msgspec.field(default_factory=dict)
-    declared: list[str] = msgspec.field(default_factory=list)
+    parameters: dict[str, FlowParameter] = {}
+    declared: list[str] = []
     """Parameters that the frontmatter names, used or not."""
-    notes: list[Diagnostic] = msgspec.field(default_factory=list)
+    notes: list[Diagnostic] = []
     """Remarks for `check`, kept apart from `diagnostics` because they never fail a command."""
 
 

@@ -38,10 +38,10 @@ class FailureTracker(msgspec.Struct):
     outer: FailureTracker | None = None
     steps: range | None = None
     """The numbers of the lane's own steps; None for a whole flow."""
-    judged_failed: set[Result] = msgspec.field(default_factory=set)
+    judged_failed: set[Result] = set()
     """Answers that a judge found to have failed."""
-    handled: set[Result] = msgspec.field(default_factory=set)
-    unmatched: list[Result] = msgspec.field(default_factory=list)
+    handled: set[Result] = set()
+    unmatched: list[Result] = []
     """Failures that a guard tested and no branch matched."""
 
     def merge(self, inner: FailureTracker) -> None:

@@ -29,7 +29,7 @@ class _Decision(msgspec.Struct):
     key: str
     lane: Lane
     line: int
-    judged: dict[str, bool] = msgspec.field(default_factory=dict)
+    judged: dict[str, bool] = {}
 
 
 class GuardEvaluator:

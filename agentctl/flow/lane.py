@@ -52,7 +52,7 @@ class Lane(msgspec.Struct):
     variables: ChainMap[str, Result] = msgspec.field(default_factory=lambda: ChainMap({}, {}))
     """The lane's own, then those received from siblings, then those from before the fork."""
     visits: Counter[tuple[int, str]] = msgspec.field(default_factory=Counter)
-    passes: dict[int, int] = msgspec.field(default_factory=dict)
+    passes: dict[int, int] = {}
     """The pass that each of its own loops is in, by label."""
     shared: ChainMap[plan.Signal, SharedVariable] = msgspec.field(default_factory=ChainMap)
     subject: tuple[Result, ...] = ()
@@ -62,13 +62,13 @@ class Lane(msgspec.Struct):
     history: tuple[Sequence[Result], ...] = ()
     """The latest results on this path, for context. A parallel group is one batch."""
     history_truncated: bool = False
-    added_to_history: list[Result] = msgspec.field(default_factory=list)
-    completed: list[Result] = msgspec.field(default_factory=list)
+    added_to_history: list[Result] = []
+    completed: list[Result] = []
     """Every step that ran in this lane, in the flow's order."""
     failures: FailureTracker = msgspec.field(default_factory=FailureTracker)
     outer: Lane | None = None
     tree: LaneTree = msgspec.field(default_factory=LaneTree)
-    sessions: dict[str, dict[str, None]] = msgspec.field(default_factory=dict)
+    sessions: dict[str, dict[str, None]] = {}
     """The keys of the calls in each session, in order, by its name."""
 
     def fork(self, body: plan.Node, prefix: str | None = None) -> Lane:

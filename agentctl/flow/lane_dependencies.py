@@ -20,7 +20,7 @@ class Fork(msgspec.Struct, dict=True):
 
     source: syntax.Parallel
     lane: int = 0
-    signals: dict[Signal, None] = msgspec.field(default_factory=dict)
+    signals: dict[Signal, None] = {}
 
     @cached_property
     def lanes_by_variable(self) -> dict[str, list[int]]:

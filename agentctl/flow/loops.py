@@ -22,9 +22,9 @@ _NUMBERING = re.compile(r"(?:(?<![0-9])[0-9]++|[-_][a-z])$")
 class Loops(msgspec.Struct, dict=True):
     """The loops of one file. All positions are offsets."""
 
-    targets: dict[int, int] = msgspec.field(default_factory=dict)
+    targets: dict[int, int] = {}
     """From each jump to its label."""
-    ends: dict[int, int] = msgspec.field(default_factory=dict)
+    ends: dict[int, int] = {}
     """From each label that is jumped to, to its last jump."""
 
     def span(self, at: int) -> Span | None:

@@ -51,7 +51,7 @@ class _GroupState(msgspec.Struct):
     indent: int
     gap: int
     in_route: bool
-    items: list[LayoutItem] = msgspec.field(default_factory=list)
+    items: list[LayoutItem] = []
     operator: str | None = None
     operator_at: int = 0
     after_error: bool = False

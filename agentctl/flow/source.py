@@ -32,7 +32,7 @@ class FlowRegion(msgspec.Struct):
     end: int
     indent: str = ""
     """The indentation of a `workflow: |` block, which is removed from multi-line strings."""
-    frontmatter: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)
+    frontmatter: dict[str, tuple[int, int]] = {}
     """The start and end of each top-level key of the frontmatter, value included."""
 
     @property

@@ -23,10 +23,10 @@ from agentctl.system.disk import remove_tree
 
 
 class CleanupResult(msgspec.Struct):
-    agents: list[tuple[str, str]] = msgspec.field(default_factory=list)
+    agents: list[tuple[str, str]] = []
     """Names and paths."""
-    scratch: list[str] = msgspec.field(default_factory=list)
-    kept: dict[str, str] = msgspec.field(default_factory=dict)
+    scratch: list[str] = []
+    kept: dict[str, str] = {}
     """Agents that stay, and the run that needs each."""
 
     @property

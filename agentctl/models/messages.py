@@ -37,7 +37,7 @@ class ModelInput(msgspec.Struct, frozen=True):
     max_tokens: int
     """An upper bound on its tokens."""
     estimated_tokens: int
-    tools: list[ToolDefinition] = msgspec.field(default_factory=list)
+    tools: list[ToolDefinition] = []
     is_summary: bool = False
 
 
@@ -50,7 +50,7 @@ class Exchange(msgspec.Struct):
     result_sizes: list[int]
     size: int
     """Of all but the results."""
-    prompts: list[chat.UserPromptPart] = msgspec.field(default_factory=list)
+    prompts: list[chat.UserPromptPart] = []
 
 
 class MessageHistory:

@@ -40,9 +40,9 @@ _WRITERS = {"tee", "touch", "rm", "rmdir", "mkdir", "mv", "truncate"}
 class SimpleCommand(msgspec.Struct):
     """One program with its arguments."""
 
-    words: list[str] = msgspec.field(default_factory=list)
+    words: list[str] = []
     """As they are written, with their quotes."""
-    redirections: list[tuple[str, str]] = msgspec.field(default_factory=list)
+    redirections: list[tuple[str, str]] = []
 
     @property
     def values(self) -> list[str]:

@@ -26,9 +26,9 @@ _WITHOUT_HOOKS = f"To go without hooks, give --no-hooks or set {HOOKS_VARIABLE}=
 
 
 class AgentHooks(msgspec.Struct):
-    active: list[Hook] = msgspec.field(default_factory=list)
-    untrusted: list[Hook] = msgspec.field(default_factory=list)
-    ignored: list[IgnoredSetting] = msgspec.field(default_factory=list)
+    active: list[Hook] = []
+    untrusted: list[Hook] = []
+    ignored: list[IgnoredSetting] = []
     refusal: InvalidInput | None = None
     """Set if the agent must not run."""
 

@@ -21,9 +21,9 @@ class PreparedFlow(msgspec.Struct, frozen=True):
     secrets: dict[str, str]
     warnings: list[Diagnostic]
     missing: list[str]
-    given: dict[str, str] = msgspec.field(default_factory=dict)
+    given: dict[str, str] = {}
     """Includes the values that the user was prompted for."""
-    unknown_agents: list[str] = msgspec.field(default_factory=list)
+    unknown_agents: list[str] = []
     """Agents that do not exist yet. The Plan has placeholders for them and must not run."""
 
 

@@ -174,10 +174,10 @@ def check_run(
 class RunCleanup(msgspec.Struct):
     """What became of a completed run's temp agents."""
 
-    promoted: list[AgentSpec] = msgspec.field(default_factory=list)
+    promoted: list[AgentSpec] = []
     cleaned: CleanupResult = msgspec.field(default_factory=CleanupResult)
-    errors: list[AgentctlError | OSError] = msgspec.field(default_factory=list)
-    warnings: list[str] = msgspec.field(default_factory=list)
+    errors: list[AgentctlError | OSError] = []
+    warnings: list[str] = []
 
 
 Promote = Callable[[list[StoredAgent]], Iterable[tuple[StoredAgent, AgentSpec]]]

@@ -37,8 +37,8 @@ class Run(msgspec.Struct):
     plan: Plan
     options: RunOptions
     resumed: bool
-    warnings: list[str] = msgspec.field(default_factory=list)
-    waiting: list[Asked] = msgspec.field(default_factory=list)
+    warnings: list[str] = []
+    waiting: list[Asked] = []
     is_foreign: bool = False
     """It is resumed from an untrusted journal, so what is stored there grants nothing."""
 

@@ -47,23 +47,23 @@ class _RowState(msgspec.Struct):
     """The state of one row, summed over its loop passes and `each` elements."""
 
     status: str = ""
-    running: dict[str, float] = msgspec.field(default_factory=dict)
-    keys: set[str] = msgspec.field(default_factory=set)
+    running: dict[str, float] = {}
+    keys: set[str] = set()
     each: str = ""
     """The place of the innermost `each` around it."""
-    lanes_done: set[str] = msgspec.field(default_factory=set)
+    lanes_done: set[str] = set()
     seconds: float = 0.0
     """Outside an `each`. Inside one, lanes overlap, and their time is in `busy`."""
     busy: BusyTime = msgspec.field(default_factory=BusyTime)
     tokens: int = 0
     cost: float = 0.0
     latest: str = ""
-    stalls: dict[str, events.StepStalled] = msgspec.field(default_factory=dict)
+    stalls: dict[str, events.StepStalled] = {}
     """By key, the long waits that are going on."""
     taken: set[int] | None = None
-    children: dict[str, "_RowState"] = msgspec.field(default_factory=dict)
+    children: dict[str, "_RowState"] = {}
     """By name, the agents that it has delegated to."""
-    todos: list[Todo] = msgspec.field(default_factory=list)
+    todos: list[Todo] = []
     """The latest list of a step that has not passed."""
 
 

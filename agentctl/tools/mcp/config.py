@@ -56,7 +56,7 @@ class McpServer(msgspec.Struct, frozen=True):
     """Whether starting it needs permission."""
     origin: str = ""
     """Where it is defined, if not in `.mcp.json` or the user's settings."""
-    variables: Mapping[str, str] = msgspec.field(default_factory=dict)
+    variables: Mapping[str, str] = {}
     """Such as `CLAUDE_PLUGIN_ROOT`. They are filled in, and set for its process."""
 
     @property
