@@ -13,11 +13,12 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
 from agentctl.system import descendants
+from agentctl.system.cancellation import run_to_completion
 
 STDOUT, STDERR = 1, 2
 
@@ -31,6 +32,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self, on_output: Callable[[int, bytes], None], mark: str, keep_background: bool
     ) -> None:
         self._mark = mark
+        self._has_started = False
         self._killing: asyncio.Task[None] | None = None
         self._on_output = on_output
         self._keep_background = keep_background
@@ -53,7 +55,13 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._owns_group = False
         return self._transport.get_returncode() or 0
 
-    async def stop(self, grace_seconds: float) -> None:
+    async def aclose(self, grace_seconds: float) -> None:
+        """Stops it, and closes its pipes. A command that could not be started has none."""
+        if self._has_started:
+            with closing(self._transport):
+                await self._stop(grace_seconds)
+
+    async def _stop(self, grace_seconds: float) -> None:
         """Sends all of its processes SIGTERM, then SIGKILL, unless `wait` has returned."""
         if not self._owns_group:
             return
@@ -68,6 +76,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.SubprocessTransport", transport)
+        self._has_started = True
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._on_output(fd, data)
@@ -137,8 +146,9 @@ async def start_process(
         before_kill += ["kill -TERM 0", f"command -p sleep {cleanup_seconds}"]
     mark = descendants.new_mark(run)
     script = _launch_script(f"exec 3<&0 <{shlex.quote(str(stdin))}", mark, before_kill)
-    transport, process = await asyncio.get_running_loop().subprocess_exec(
-        lambda: ChildProcess(on_output, mark, keep_background),
+    process = ChildProcess(on_output, mark, keep_background)
+    starting = asyncio.get_running_loop().subprocess_exec(
+        lambda: process,
         *(shell, "-c", script, shell, *command),
         stdin=subprocess.PIPE,
         cwd=cwd,
@@ -147,12 +157,11 @@ async def start_process(
         start_new_session=True,
     )
     try:
+        # If cancelled here, asyncio would wait for ever for the watchdog to close its pipe.
+        await run_to_completion(starting)
         yield process
     finally:
-        try:
-            await process.stop(cleanup_seconds or _SHORT_WAIT_SECONDS)
-        finally:
-            transport.close()
+        await process.aclose(cleanup_seconds or _SHORT_WAIT_SECONDS)
 
 
 @contextmanager
@@ -195,4 +204,6 @@ def _launch_script(open_pipe: str, mark: str, before_kill: Sequence[str] = ()) -
 async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:
     if not event.is_set():
         with suppress(TimeoutError):
-            await asyncio.wait_for(event.wait(), seconds)
+            # Python 3.11's `wait_for` loses a cancellation that comes as the event is set.
+            async with asyncio.timeout(seconds):
+                await event.wait()

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from agentctl.system.process import STDERR, STDOUT, start_process, with_watchdog
+from tests.support.cancellation import cancel_at_turn
 from tests.support.cli import wait_until
 from tests.tools.helpers import processes_with
 
@@ -36,6 +37,32 @@ def test_background_programs_survive_only_if_kept(tmp_path, keep):
     (tmp_path / "go").touch()
     wait_until(lambda: not processes_with(str(tmp_path)), "the end of the background program")
     assert (tmp_path / "survived").exists() == keep
+
+
+def start_and_wait(script, folder, keep):
+    async def main():
+        command = ["sh", "-c", script, str(folder)]
+        options = {"cwd": folder, "env": os.environ, "keep_background": keep}
+        async with start_process(command, lambda *_: None, **options) as process:
+            await process.wait()
+
+    return main()
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize("turn", range(1, 10))
+def test_a_command_that_is_cancelled_while_it_starts_is_stopped(tmp_path, turn, keep):
+    assert cancel_at_turn(turn, start_and_wait("sleep 60; true", tmp_path, keep))
+    wait_until(lambda: not processes_with(str(tmp_path)), "the end of the command")
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_no_cancellation_is_lost_while_a_command_ends(tmp_path, keep):
+    turn = 1
+    # The background program holds the pipes open, which `wait` then has to wait for.
+    while cancel_at_turn(turn, start_and_wait("sleep 0.05 &", tmp_path, keep)):
+        turn += 1
+    assert turn > 5
 
 
 def test_a_wrapped_command_is_killed_when_the_block_ends():
