@@ -202,7 +202,7 @@ class FlowRunner:
         work = asyncio.create_task(self._work(interpreter))
         self.stop_signal.attach(work)
         tracking = asyncio.create_task(self._tracker.watch())
-        watcher = asyncio.create_task(self._watch(work))
+        watcher = asyncio.create_task(self._watch())
         try:
             return await work
         except asyncio.CancelledError:
@@ -245,7 +245,7 @@ class FlowRunner:
             text = f"{error.message} `agentctl cleanup` removes the worktrees that are left."
             self._bus.publish(Notice(text, warning=True))
 
-    async def _watch(self, work: "asyncio.Task[RunOutcome]") -> None:
+    async def _watch(self) -> None:
         """Apply control requests. If the journal fails, stop the run once no request is open."""
         while self._buffer.failure is None:
             try:
@@ -257,8 +257,7 @@ class FlowRunner:
         while not is_idle:
             is_idle = not any(provider.in_flight for provider in providers.values())
             await asyncio.sleep(_POLL_SECONDS)  # The last answer is still on its way to its step.
-        if not work.cancelling():
-            work.cancel()
+        self.stop_signal.cancel_once()
 
     def _apply_control_requests(self) -> None:
         """Carry out what `stop` and `policy` have asked from other processes."""

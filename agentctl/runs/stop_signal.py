@@ -13,6 +13,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class StopSignal:
     def __init__(self) -> None:
         self._work: asyncio.Task[Any] | None = None
+        self._has_cancelled = False
         self.is_set = False
 
     @contextmanager
@@ -32,17 +33,19 @@ class StopSignal:
                 signal.signal(number, handler)
 
     def attach(self, work: "asyncio.Task[Any]") -> None:
-        self._work = work
+        self._work, self._has_cancelled = work, False
         if self.is_set:
-            self._cancel()
+            self.cancel_once()
 
     def interrupt(self) -> None:
         self.is_set = True
         if self._work:
             with suppress(RuntimeError):  # Its loop has closed, and so it has ended.
-                self._work.get_loop().call_soon_threadsafe(self._cancel)
+                self._work.get_loop().call_soon_threadsafe(self.cancel_once)
 
-    def _cancel(self) -> None:
-        # A second Ctrl-C must not cut short the ending of child processes.
-        if self._work and not self._work.cancelling():
+    def cancel_once(self) -> None:
+        """Cancels the work, from its own loop. A second time would cut its cleanup short."""
+        # Not `Task.cancelling()`, which also counts a timeout inside the work.
+        if self._work and not self._has_cancelled:
+            self._has_cancelled = True
             self._work.cancel()

@@ -204,6 +204,5 @@ def _launch_script(open_pipe: str, mark: str, before_kill: Sequence[str] = ()) -
 async def _wait_at_most(event: asyncio.Event, seconds: float) -> None:
     if not event.is_set():
         with suppress(TimeoutError):
-            # Python 3.11's `wait_for` loses a cancellation that comes as the event is set.
             async with asyncio.timeout(seconds):
                 await event.wait()

@@ -1,7 +1,8 @@
-"""Cancels a task at a chosen turn of the event loop, so that a test can try every turn."""
+"""Cancels work at a chosen turn of the event loop, so that a test can try every turn."""
 
 import asyncio
 import selectors
+import signal
 
 _MAX_SECONDS = 30
 
@@ -20,6 +21,13 @@ class _CountingSelector(selectors.DefaultSelector):
             self._action()
             timeout = 0
         return super().select(timeout)
+
+
+def interrupt_at_turn(turn):
+    """Ctrl-C for an agentctl process, through `Cli`'s `before=`."""
+    asyncio.events.new_event_loop = lambda: asyncio.SelectorEventLoop(
+        _CountingSelector(turn, lambda: signal.raise_signal(signal.SIGINT))
+    )
 
 
 def cancel_at_turn(turn, work):
