@@ -32,37 +32,30 @@ def test_input_output_and_exit_code(tmp_path):
 
 @pytest.mark.parametrize("keep", [True, False])
 def test_background_programs_survive_only_if_kept(tmp_path, keep):
-    script = "(until [ -e go ]; do sleep 0.02; done; touch survived) >/dev/null 2>&1 &"
+    script = "(until [ -e go ]; do sleep 0.02; done; : >survived) >/dev/null 2>&1 &"
     run(["sh", "-c", script, str(tmp_path)], tmp_path, keep_background=keep)
     (tmp_path / "go").touch()
     wait_until(lambda: not processes_with(str(tmp_path)), "the end of the background program")
     assert (tmp_path / "survived").exists() == keep
 
 
-def start_and_wait(script, folder, keep):
-    async def main():
-        command = ["sh", "-c", script, str(folder)]
-        options = {"cwd": folder, "env": os.environ, "keep_background": keep}
-        async with start_process(command, lambda *_: None, **options) as process:
-            await process.wait()
-
-    return main()
-
-
 @pytest.mark.parametrize("keep", [True, False])
-@pytest.mark.parametrize("turn", range(1, 10))
-def test_a_command_that_is_cancelled_while_it_starts_is_stopped(tmp_path, turn, keep):
-    assert cancel_at_turn(turn, start_and_wait("sleep 60; true", tmp_path, keep))
-    wait_until(lambda: not processes_with(str(tmp_path)), "the end of the command")
-
-
-@pytest.mark.parametrize("keep", [True, False])
-def test_no_cancellation_is_lost_while_a_command_ends(tmp_path, keep):
-    turn = 1
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_command_can_be_cancelled_at_every_turn_of_the_event_loop(tmp_path, waits, keep):
     # The background program holds the pipes open, which `wait` then has to wait for.
-    while cancel_at_turn(turn, start_and_wait("sleep 0.05 &", tmp_path, keep)):
+    command = ["sh", "-c", "sleep 0.05 &" if waits else "sleep 300; true", str(tmp_path)]
+    options = {"cwd": tmp_path, "env": os.environ, "keep_background": keep}
+
+    async def work():
+        async with start_process(command, lambda *_: None, **options) as process:
+            if waits:
+                await process.wait()
+
+    turn = 1
+    while cancel_at_turn(turn, work()):
         turn += 1
     assert turn > 5
+    wait_until(lambda: not processes_with(str(tmp_path)), "the end of the commands")
 
 
 def test_a_wrapped_command_is_killed_when_the_block_ends():
