@@ -3,7 +3,7 @@
 import fcntl
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.journal.runs import RunRecord
-from agentctl.project.project import Project
+from agentctl.project.project import Project, wait_for_lock
 from agentctl.project.provenance import Provenance
+from agentctl.system.orphans import children_inherit_lock
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -30,10 +31,11 @@ def snapshots_dir(project: Project, run: str) -> Path:
 
 
 def acquire_run_lock(project: Project, run: str) -> "BaseFileLock":
+    """Locks a run. If its last process was killed, this waits for that one's children to end."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(_lock_path(project, run), thread_local=False)
-    with project.translate_write_errors():
+    with project.translate_write_errors(), ExitStack() as on_error:
         try:
             lock.acquire(timeout=_ACQUIRE_TIMEOUT_SECONDS, poll_interval=0.01)
         except Timeout:
@@ -41,8 +43,29 @@ def acquire_run_lock(project: Project, run: str) -> "BaseFileLock":
                 f"Run {run} is still running in another process.",
                 "Wait for it to end, or stop it there with Ctrl-C.",
             ) from None
+        on_error.callback(lock.release)
+        if (children := _lock_path(project, run, "children")).exists():
+            holder = f"A program that run {run} started before it was killed"
+            with wait_for_lock(FileLock(children), holder, "is still running"):
+                children.unlink(missing_ok=True)
+        on_error.pop_all()
     project.run_locks[run] = lock
     return lock
+
+
+@contextmanager
+def lock_for_children(project: Project, run: str) -> Iterator[None]:
+    """Holds the lock that `acquire_run_lock` waits for if this process is killed in the block."""
+    path = _lock_path(project, run, "children")
+    with project.translate_write_errors():
+        file = path.open("a+b")
+    with file, children_inherit_lock(file):
+        try:
+            yield
+        finally:
+            # If it cannot be removed, the next process finds it unlocked.
+            with suppress(OSError):
+                path.unlink()
 
 
 def is_run_locked(project: Project, run: str) -> bool:
@@ -80,8 +103,8 @@ def _probe_lock(project: Project, run: str) -> Iterator[bool]:
         yield held
 
 
-def _lock_path(project: Project, run: str) -> Path:
-    return _checked(project, project.workspace.state_dir / "locks" / f"{_file_name(run)}.lock")
+def _lock_path(project: Project, run: str, suffix: str = "lock") -> Path:
+    return _checked(project, project.workspace.state_dir / "locks" / f"{_file_name(run)}.{suffix}")
 
 
 def _checked(project: Project, path: Path) -> Path:

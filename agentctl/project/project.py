@@ -322,7 +322,9 @@ class Project:
             with self.translate_write_errors():
                 # The journal holds every prompt and answer, so keep it private.
                 state.mkdir(mode=0o700, exist_ok=True)
-                stack.enter_context(_acquire_lock(lock))
+                stack.enter_context(
+                    wait_for_lock(lock, "Another agentctl", "is changing this workspace")
+                )
                 self._hide_from_git()
             yield
 
@@ -358,17 +360,17 @@ class _UnreadableJournal(Journal):
         raise self._error
 
 
-def _acquire_lock(lock: "BaseFileLock") -> AbstractContextManager[object]:
+def wait_for_lock(lock: "BaseFileLock", holder: str, doing: str) -> AbstractContextManager[object]:
+    """Acquires a lock. If that takes long, it warns that the `holder` is `doing` something."""
     from filelock import Timeout
 
     with suppress(Timeout):
         return lock.acquire(timeout=_LOCK_WARNING_SECONDS, poll_interval=0.01)
-    text = "Another agentctl is changing this workspace. Waiting for up to %d seconds."
-    logger.warning(text, _LOCK_TIMEOUT_SECONDS)
+    logger.warning("%s %s. Waiting for up to %d seconds.", holder, doing, _LOCK_TIMEOUT_SECONDS)
     try:
         return lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS, poll_interval=0.01)
     except Timeout:
         raise AgentctlError(
-            f"Another agentctl has held {lock.lock_file} for {_LOCK_TIMEOUT_SECONDS} seconds.",
-            "End that process if it hangs, and try again.",
+            f"{holder} has held {lock.lock_file} for {_LOCK_TIMEOUT_SECONDS} seconds.",
+            "End that process if it hangs, and try again. `lsof` finds it by that file.",
         ) from None

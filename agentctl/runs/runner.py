@@ -26,6 +26,7 @@ from agentctl.journal.errors import JournalError, translate_decode_errors
 from agentctl.library.usage import sync_usage_counts, take_journal_tip
 from agentctl.permissions.rules import parse_allow_rules
 from agentctl.project.guards import load_guards
+from agentctl.project.locks import lock_for_children
 from agentctl.project.model_selection import ModelAssignments
 from agentctl.project.project import Project
 from agentctl.project.provenance import Provenance, UntrustedLink
@@ -143,7 +144,11 @@ class FlowRunner:
 
     def run_to_end(self) -> RunOutcome:
         """Run until it ends, pauses or is interrupted. Secrets are hidden in the result."""
-        with self.stop_signal.handle_signals(), trace_run(self.run, self._bus.notify) as trace:
+        with (
+            self.stop_signal.handle_signals(),
+            lock_for_children(self.run.project, self.run.record.id),
+            trace_run(self.run, self._bus.notify) as trace,
+        ):
             self._bus.subscribe(trace)
             return _hide_secrets(copy_context().run(self._run), self._secrets)
 

@@ -14,6 +14,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from agentctl.system.orphans import inherited_fds
+
 _HAS_MARKS = sys.platform == "linux"
 # A mark is the digits of a run, then those of a command. Together they fit in 63 bits.
 _RUN_DIGITS, _COMMAND_DIGITS = 11, 7
@@ -114,5 +116,6 @@ def _start(script: str) -> "subprocess.Popen[bytes]":
         stderr=subprocess.DEVNULL,
         cwd="/",
         env={},
+        pass_fds=inherited_fds.get(),
         start_new_session=True,
     )

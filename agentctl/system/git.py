@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentctl.core.errors import AgentctlError
+from agentctl.system.orphans import inherited_fds
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -50,6 +51,7 @@ def run_git(
             capture_output=True,
             check=False,
             timeout=timeout,
+            pass_fds=inherited_fds.get(),
             start_new_session=True,  # Ctrl-C must not stop it in the middle of a write.
         )
     except OSError as error:

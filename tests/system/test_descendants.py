@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from agentctl.system import descendants
 from agentctl.system.process import with_watchdog
 from agentctl.tools.script import run_script
 from tests.support.cli import wait_until
@@ -133,3 +134,24 @@ def test_a_run_within_a_step_ends_with_it(cli, jobs):
     jobs.wait_for(2)
     run.signal()
     jobs.wait_for(0)
+
+
+def slow_down_the_watchdog():
+    descendants._GRACE_SECONDS = 1.5
+
+
+def test_a_resume_right_after_a_kill_waits_for_the_watchdog(cli, jobs):
+    """The watchdog would otherwise kill the resumed run's steps, which have the run's mark too."""
+    cli.write(
+        "step.sh",
+        "[ -e began ] || { touch began; sleep 60; }\n"
+        "for pid in $(cat pids); do\n"
+        "  while grep -qs '^61$' -z /proc/$pid/cmdline; do sleep 0.02; done\n"
+        "done; echo survived",
+    )
+    flow = 'Bash:"sh detach.sh" -> Bash:"sh step.sh"'
+    run = cli.start("run", "-e", flow, "--yes", before=slow_down_the_watchdog)
+    wait_until((cli.root / "began").exists)
+    run.signal()
+    run.wait()
+    assert cli("resume").out == "survived\n"
