@@ -28,9 +28,10 @@ def lanes(count, agent="w"):
 
 
 class ConcurrencyCounter:
-    """Counts the requests that are under way at once."""
+    """Counts the requests that are under way at once. The first wait until `expected` have come."""
 
-    def __init__(self, turn_away_above=None):
+    def __init__(self, expected=1, turn_away_above=None):
+        self._expected = expected
         self._lock = threading.Lock()
         self._limit = turn_away_above
         self.now = self.most = self.turned_away = 0
@@ -42,7 +43,8 @@ class ConcurrencyCounter:
                 return Reply(status=429, headers={"Retry-After": "0.2"})
             self.now += 1
             self.most = max(self.most, self.now)
-        time.sleep(0.2)
+        wait_until(lambda: self.most + self.turned_away >= self._expected)
+        time.sleep(0.2)  # Time for a request too many to arrive.
         with self._lock:
             self.now -= 1
         return "ok"
@@ -144,7 +146,7 @@ class TestBudget:
     ids=["flag", "settings", "agent"],
 )
 def test_max_parallel(flags, settings, header, cli, server):
-    server.respond = crowd = ConcurrencyCounter()
+    server.respond = crowd = ConcurrencyCounter(expected=2)
     cli.write("agentctl.toml", settings)
     cli.write("agents/w.md", AGENT % header)
     cli("run", "-e", lanes(6), *flags)
@@ -152,7 +154,7 @@ def test_max_parallel(flags, settings, header, cli, server):
 
 
 def test_six_lanes_pass_a_provider_that_takes_two_at_once(cli, server):
-    server.respond = crowd = ConcurrencyCounter(turn_away_above=2)
+    server.respond = crowd = ConcurrencyCounter(expected=3, turn_away_above=2)
     steps = cli.json("run", "-e", lanes(6))["steps"]
     assert [step["status"] for step in steps] == ["passed"] * 6
     assert 1 <= crowd.turned_away <= 8
