@@ -80,3 +80,9 @@ def close_reader(*descriptors):
     os.close(reader)
     for descriptor in descriptors:
         os.dup2(writer, descriptor)
+
+
+def shorten_lock_wait():
+    from agentctl.project import project
+
+    project._LOCK_WARNING_SECONDS = project._LOCK_TIMEOUT_SECONDS = 0.05

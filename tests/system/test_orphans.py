@@ -8,6 +8,7 @@ import pytest
 
 from agentctl.project import project
 from tests.support.cli import wait_until
+from tests.support.faults import shorten_lock_wait
 from tests.support.repositories import init_repository
 
 FLOW = 'Bash:"echo a > a.txt" -> worktree[Bash:"echo b > b.txt"]'
@@ -39,10 +40,6 @@ def warn_at_once():
     project._LOCK_WARNING_SECONDS = 0
 
 
-def give_up_at_once():
-    project._LOCK_WARNING_SECONDS = project._LOCK_TIMEOUT_SECONDS = 0
-
-
 @pytest.mark.parametrize(
     ("command", "files"),
     [(["resume"], ["a.txt", "b.txt", "old.txt"]), (["undo", "--yes"], ["old.txt"])],
@@ -57,7 +54,7 @@ def test_a_command_waits_for_git_and_says_so(cli, finish_git, command, files):
 
 
 def test_the_wait_has_a_limit_and_the_run_can_still_be_resumed(cli, finish_git):
-    error = cli("resume", before=give_up_at_once, code=1).err
+    error = cli("resume", before=shorten_lock_wait, code=1).err
     [lock] = cli.root.glob(".agentctl/locks/*.children")
     assert f"has held {lock}" in error
     finish_git()

@@ -9,19 +9,13 @@ from filelock import FileLock
 from tests.e2e.faults.helpers import JOURNAL, copy_format_1_workspace
 from tests.e2e.faults.test_stalled_model import CUT, shorten_silence
 from tests.support.cli import wait_until
-from tests.support.faults import close_reader
-
-
-def shorten_workspace_wait():
-    from agentctl.project import project
-
-    project._LOCK_WARNING_SECONDS = project._LOCK_TIMEOUT_SECONDS = 0.05
+from tests.support.faults import close_reader, shorten_lock_wait
 
 
 def test_a_change_says_that_it_waits_for_another_and_gives_up(cli):
     copy_format_1_workspace(cli.root)
     with FileLock(cli.root / ".agentctl/workspace.lock"):
-        refused = cli("promote", "counter", before=shorten_workspace_wait, code=1)
+        refused = cli("promote", "counter", before=shorten_lock_wait, code=1)
     assert "Another agentctl is changing this workspace" in refused.err
     assert "End that process" in refused.err
     cli("promote", "counter")
